@@ -1,0 +1,1 @@
+//! Sorting, merging and packing of rows in memory: no I/O, no ranks.
