@@ -1,5 +1,24 @@
 //! What the bytes of a file mean: types, keys and headers.
+//!
+//! A [`Format`] is what the user said. Resolved against the inputs it gives a [`Reading`], whose
+//! [`Layout`] turns records into rows and back. Nothing here touches a file.
 
+mod column;
+mod format;
+mod key;
+mod layout;
+mod npy;
+mod reading;
 mod shape;
+mod value;
 
+pub use format::{Format, Mode};
+pub use key::{Field, Key};
+pub use layout::Layout;
+pub use npy::Npy;
+pub use reading::{Header, Reading};
 pub use shape::Shape;
+pub use value::{Class, Type};
+
+/// The largest record, in bytes.
+pub const MAX_RECORD_BYTES: usize = 64 << 10;

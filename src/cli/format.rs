@@ -1,0 +1,108 @@
+//! The layout and order options, which qmsort, qmgen and qmverify share.
+
+use clap::Args;
+
+use crate::record::{Format, Key, Mode, Type};
+
+/// The options that decide the output's bytes.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct FormatArgs {
+    #[command(flatten)]
+    layout: LayoutArgs,
+    #[command(flatten)]
+    order: OrderArgs,
+}
+
+/// The options that say what a file holds.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None, next_help_heading = "Layout")]
+pub struct LayoutArgs {
+    /// Type of plain values [default: i64, or a .npy's own]
+    ///
+    /// One of i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64: little-endian, or big-endian as
+    /// in u32be. bytesN is a string of N bytes that compares as memcmp does.
+    #[arg(short = 't', long = "type", value_name = "TYPE")]
+    value_type: Option<Type>,
+
+    /// Records of this many bytes, up to 64K; needs --key
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<usize>)]
+    record_size: Option<usize>,
+
+    /// A key, as OFFSET:TYPE[:desc] or a .npy's NAME[:desc]; repeat it to break ties
+    ///
+    /// OFFSET counts bytes from the record's start, and TYPE is as for --type: -k 0:bytes10, or
+    /// -k 8:f64:desc -k 0:u32. A structured .npy is ordered by all its fields unless keys name some.
+    #[arg(short, long = "key", value_name = "KEY")]
+    keys: Vec<Key>,
+
+    /// The first BYTES are a header, which the output keeps as it is
+    ///
+    /// Only for one input, and not with --unique, --count or --argsort. The rest of the file is read
+    /// as raw bytes, whatever it looks like.
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<u64>)]
+    header: Option<u64>,
+
+    /// The first BYTES of each input are a header, which is dropped
+    ///
+    /// The rest is read as raw bytes, whatever it looks like: --skip 0 sorts a file that would be
+    /// refused as text or as compressed.
+    #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<u64>)]
+    skip: Option<u64>,
+}
+
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None, next_help_heading = "Order")]
+struct OrderArgs {
+    /// Largest key first; equal keys still keep their input order
+    #[arg(short, long)]
+    reverse: bool,
+
+    /// Only the first record of each key
+    #[arg(short, long, conflicts_with = "argsort")]
+    unique: bool,
+
+    /// As --unique, each record followed by its key's count (little-endian u64)
+    #[arg(long, conflicts_with = "argsort")]
+    count: bool,
+
+    /// The records' input positions in sorted order (little-endian i64), not the records
+    #[arg(long)]
+    argsort: bool,
+}
+
+/// A number of bytes; `K`, `M` and `G` are powers of 1024.
+pub fn parse_bytes<T: TryFrom<u64>>(text: &str) -> Result<T, &'static str> {
+    let bytes = parse_size::Config::new().with_binary().parse_size(text);
+    let bytes = bytes.ok().and_then(|bytes| T::try_from(bytes).ok());
+    bytes.ok_or("expected a number of bytes, such as 100 or 4K")
+}
+
+impl From<LayoutArgs> for Format {
+    fn from(args: LayoutArgs) -> Self {
+        Self {
+            value_type: args.value_type,
+            record_bytes: args.record_size,
+            keys: args.keys,
+            header_bytes: args.header,
+            skip_bytes: args.skip,
+            ..Self::default()
+        }
+    }
+}
+
+impl From<FormatArgs> for Format {
+    fn from(FormatArgs { layout, order }: FormatArgs) -> Self {
+        let mode = match order {
+            OrderArgs { argsort: true, .. } => Mode::Argsort,
+            OrderArgs { count: true, .. } => Mode::Count,
+            OrderArgs { unique: true, .. } => Mode::Unique,
+            _ => Mode::Sort,
+        };
+        Self {
+            reverse: order.reverse,
+            mode,
+            ..layout.into()
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! Records to rows and back.
+//!
+//! A row is the normalised key, then the record's bytes that no key covers, then a count. For an
+//! argsort it is the key and a position. Normalising loses nothing, so restoring is exact.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::column::{Column, Direction, Strides};
+use super::{Class, Field, Mode, Shape, Type};
+use crate::error::{Error, Result};
+
+/// A count or a position: a little-endian `u64` at the end of a row.
+const TRAILER_BYTES: usize = 8;
+
+/// Keys that overlap repeat bytes in the row. This allows a few numbers, and keeps a row about as
+/// small as its record, which the bounds on memory and scratch space rest on.
+const MAX_REPEATED_BYTES: usize = 32;
+
+/// Every column passes over the same records and rows, so both should stay in L1.
+const TILE_BYTES: usize = 8 << 10;
+
+/// Where a record's key lies, and what the output holds. Equal layouts sort alike.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Definition", into = "Definition")]
+pub struct Layout {
+    definition: Definition,
+    shape: Shape,
+    columns: Vec<Column>,
+}
+
+/// The part of a layout that checkpoints store.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Definition {
+    record_bytes: usize,
+    fields: Vec<Field>,
+    mode: Mode,
+}
+
+impl Layout {
+    /// `fields` is not empty, and lies inside the record.
+    pub(super) fn new(record_bytes: usize, fields: &[Field], mode: Mode) -> Result<Self> {
+        let fields = simplify(record_bytes, fields);
+        let covered_bytes = record_bytes - total_bytes(uncovered(record_bytes, &fields));
+        let repeated_bytes = total_bytes(fields.iter().map(Field::range)) - covered_bytes;
+        if repeated_bytes > MAX_REPEATED_BYTES {
+            return Err(Error::usage(format!(
+                "the keys overlap by {repeated_bytes} bytes, and {MAX_REPEATED_BYTES} is the most"
+            ))
+            .advise("shorten the later keys: bytes that an earlier key covers break no tie"));
+        }
+        Ok(Self::from(Definition {
+            record_bytes,
+            fields,
+            mode,
+        }))
+    }
+
+    /// The size of an input record.
+    pub fn record_bytes(&self) -> usize {
+        self.definition.record_bytes
+    }
+
+    /// The size of an output record.
+    pub fn output_record_bytes(&self) -> usize {
+        match self.mode() {
+            Mode::Sort | Mode::Unique => self.record_bytes(),
+            Mode::Count => self.record_bytes() + TRAILER_BYTES,
+            Mode::Argsort => TRAILER_BYTES,
+        }
+    }
+
+    /// What the output holds.
+    pub fn mode(&self) -> Mode {
+        self.definition.mode
+    }
+
+    /// The size of a row and of its key.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// Turns whole records into as many rows. `first_position` is the first one's in the input.
+    pub fn normalise(&self, records: &[u8], first_position: u64, rows: &mut [u8]) {
+        let (strides, tile_count) = self.tiling(self.record_bytes(), self.shape.row_bytes);
+        assert_eq!(records.len() / strides.source * strides.target, rows.len());
+        let tiles = records
+            .chunks(tile_count * strides.source)
+            .zip(rows.chunks_mut(tile_count * strides.target));
+        for ((records, rows), position) in tiles.zip((first_position..).step_by(tile_count)) {
+            for column in &self.columns {
+                column.apply(Direction::Normalise, records, rows, strides);
+            }
+            match self.mode() {
+                Mode::Sort | Mode::Unique => {}
+                Mode::Count => write_trailers(rows, strides.target, std::iter::repeat(1)),
+                Mode::Argsort => write_trailers(rows, strides.target, position..),
+            }
+        }
+    }
+
+    /// Turns whole rows into as many output records.
+    pub fn restore(&self, rows: &[u8], output: &mut [u8]) {
+        let (strides, tile_count) = self.tiling(self.shape.row_bytes, self.output_record_bytes());
+        assert_eq!(rows.len() / strides.source * strides.target, output.len());
+        let tiles = rows
+            .chunks(tile_count * strides.source)
+            .zip(output.chunks_mut(tile_count * strides.target));
+        for (rows, output) in tiles {
+            if self.mode() != Mode::Argsort {
+                for column in &self.columns {
+                    column.apply(Direction::Restore, rows, output, strides);
+                }
+            }
+            if matches!(self.mode(), Mode::Count | Mode::Argsort) {
+                let trailers = rows.chunks_exact(strides.source).map(read_trailer);
+                write_trailers(output, strides.target, trailers);
+            }
+        }
+    }
+
+    /// The strides, and the records in a tile.
+    fn tiling(&self, source: usize, target: usize) -> (Strides, usize) {
+        let tile_count = TILE_BYTES.div_ceil(source.max(target));
+        (Strides { source, target }, tile_count)
+    }
+}
+
+fn read_trailer(row: &[u8]) -> u64 {
+    u64::from_le_bytes(*row.last_chunk().expect("the row has a trailer"))
+}
+
+fn write_trailers(items: &mut [u8], item_bytes: usize, trailers: impl Iterator<Item = u64>) {
+    for (item, trailer) in items.chunks_exact_mut(item_bytes).zip(trailers) {
+        *item.last_chunk_mut().expect("the item has a trailer") = trailer.to_le_bytes();
+    }
+}
+
+impl From<Definition> for Layout {
+    fn from(definition: Definition) -> Self {
+        let fields = &definition.fields;
+        let payload = match definition.mode {
+            Mode::Argsort => Vec::new(),
+            _ => uncovered(definition.record_bytes, fields),
+        };
+        let trailer_bytes = match definition.mode {
+            Mode::Sort | Mode::Unique => 0,
+            Mode::Count | Mode::Argsort => TRAILER_BYTES,
+        };
+        let key_bytes = total_bytes(fields.iter().map(Field::range));
+        let shape = Shape {
+            key_bytes,
+            row_bytes: key_bytes + total_bytes(payload.iter().cloned()) + trailer_bytes,
+        };
+        Self {
+            columns: Column::plan(fields, &payload, shape),
+            definition,
+            shape,
+        }
+    }
+}
+
+impl From<Layout> for Definition {
+    fn from(layout: Layout) -> Self {
+        layout.definition
+    }
+}
+
+/// The same order in the fewest fields, so that two spellings of it give one layout.
+fn simplify(record_bytes: usize, fields: &[Field]) -> Vec<Field> {
+    let mut covered = vec![false; record_bytes];
+    let mut simple: Vec<Field> = Vec::new();
+    for field in fields {
+        // Bytes that earlier fields cover are equal whenever this field is asked.
+        if !covered[field.range()].contains(&false) {
+            continue;
+        }
+        covered[field.range()].fill(true);
+        let field = as_string(*field).unwrap_or(*field);
+        match simple.last_mut() {
+            Some(last) if let Some(joined) = join(*last, field) => *last = joined,
+            _ => simple.push(field),
+        }
+    }
+    simple
+}
+
+/// The field as one string, if it orders as `memcmp` does.
+fn as_string(field: Field) -> Option<Field> {
+    let value = field.value_type;
+    let bytewise = matches!(value.class(), Class::Unsigned | Class::Bytes)
+        && (value.is_big_endian() || value.bytes() == 1);
+    let string = Type::new(Class::Bytes, field.range().len(), true).filter(|_| bytewise)?;
+    Some(Field::ascending(field.offset, string).reversed_if(field.descending))
+}
+
+/// One field that orders as the two do, if there is one.
+fn join(first: Field, second: Field) -> Option<Field> {
+    if first.range().end != second.offset || first.descending != second.descending {
+        return None;
+    }
+    let mut joined = first;
+    match (first.value_type.class(), second.value_type.class()) {
+        (Class::Bytes, Class::Bytes) => {
+            joined.value_type = Type::new(Class::Bytes, second.range().end - first.offset, true)?;
+        }
+        _ if first.value_type == second.value_type => joined.count += second.count,
+        _ => return None,
+    }
+    Some(joined)
+}
+
+/// The stretches of a record that no field covers, in order.
+fn uncovered(record_bytes: usize, fields: &[Field]) -> Vec<Range<usize>> {
+    let mut covered: Vec<_> = fields.iter().map(Field::range).collect();
+    covered.push(record_bytes..record_bytes);
+    covered.sort_by_key(|range| range.start);
+    let mut gaps = Vec::new();
+    let mut end = 0;
+    for range in covered {
+        if end < range.start {
+            gaps.push(end..range.start);
+        }
+        end = end.max(range.end);
+    }
+    gaps
+}
+
+fn total_bytes(ranges: impl IntoIterator<Item = Range<usize>>) -> usize {
+    ranges.into_iter().map(|range| range.len()).sum()
+}

@@ -1,0 +1,162 @@
+//! The type of a plain value or of a key, and its name.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::MAX_RECORD_BYTES;
+use crate::error::{Error, Result};
+
+/// The type of a plain value or of a key, parsed from its name.
+///
+/// The names are `i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64`, little-endian unless `be`
+/// follows, and `bytesN`, which compares as `memcmp` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Type {
+    class: Class,
+    bytes: usize,
+    big_endian: bool,
+}
+
+/// How the bits of a [`Type`] are ordered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Class {
+    /// An unsigned integer.
+    Unsigned,
+    /// A two's complement integer.
+    Signed,
+    /// An IEEE 754 float. NaNs come last, ordered by their bits.
+    Float,
+    /// numpy's `datetime64` or `timedelta64`: an `i64` whose least value, NaT, comes last.
+    Time,
+    /// A string that compares as `memcmp` does.
+    Bytes,
+}
+
+/// The longest spelling comes first, so that `uint32` is not taken for `u` and `int32`.
+const PREFIXES: [(&str, Class); 7] = [
+    ("bytes", Class::Bytes),
+    ("float", Class::Float),
+    ("uint", Class::Unsigned),
+    ("int", Class::Signed),
+    ("f", Class::Float),
+    ("u", Class::Unsigned),
+    ("i", Class::Signed),
+];
+
+impl Type {
+    /// What a file is taken to hold when nothing says otherwise.
+    pub(super) const DEFAULT: Self = Self {
+        class: Class::Signed,
+        bytes: 8,
+        big_endian: false,
+    };
+
+    /// The type, if the class has one of this size. Where the byte order is no choice, it is fixed.
+    pub(super) fn new(class: Class, bytes: usize, big_endian: bool) -> Option<Self> {
+        let exists = match class {
+            Class::Unsigned | Class::Signed => matches!(bytes, 1 | 2 | 4 | 8 | 16),
+            Class::Float => matches!(bytes, 2 | 4 | 8),
+            Class::Time => bytes == 8,
+            Class::Bytes => (1..=MAX_RECORD_BYTES).contains(&bytes),
+        };
+        let big_endian = class == Class::Bytes || (big_endian && bytes > 1);
+        exists.then_some(Self {
+            class,
+            bytes,
+            big_endian,
+        })
+    }
+
+    /// The size of a value.
+    pub fn bytes(self) -> usize {
+        self.bytes
+    }
+
+    #[doc(hidden)]
+    pub fn class(self) -> Class {
+        self.class
+    }
+
+    /// Whether the most significant byte comes first.
+    pub fn is_big_endian(self) -> bool {
+        self.big_endian
+    }
+
+    /// The name with its byte order in words: `i64, little-endian`.
+    pub(super) fn describe(self) -> String {
+        let name = self.stem();
+        match self.big_endian {
+            _ if self.class == Class::Bytes || self.bytes == 1 => name,
+            true => format!("{name}, big-endian"),
+            false => format!("{name}, little-endian"),
+        }
+    }
+
+    fn stem(self) -> String {
+        let bits = 8 * self.bytes;
+        match self.class {
+            Class::Unsigned => format!("u{bits}"),
+            Class::Signed => format!("i{bits}"),
+            Class::Float => format!("f{bits}"),
+            Class::Time => format!("time{bits}"),
+            Class::Bytes => format!("bytes{}", self.bytes),
+        }
+    }
+
+    fn parse(name: &str) -> Option<Self> {
+        let (stem, big_endian) = match name.strip_suffix("be") {
+            Some(stem) => (stem, true),
+            None => (name.strip_suffix("le").unwrap_or(name), false),
+        };
+        let stem = match stem.trim_end_matches("_t") {
+            "double" => "f64",
+            stem => stem,
+        };
+        let (class, size) = PREFIXES
+            .iter()
+            .find_map(|&(prefix, class)| Some((class, stem.strip_prefix(prefix)?)))?;
+        match (class, size.parse::<usize>().ok()?) {
+            (Class::Bytes, bytes) => Self::new(class, bytes, true),
+            (_, bits) if bits.is_multiple_of(8) => Self::new(class, bits / 8, big_endian),
+            _ => None,
+        }
+    }
+
+    /// numpy counts bytes where these names count bits.
+    fn meant_by_numpy(name: &str) -> Option<Self> {
+        let (letter, bytes) = name
+            .trim_start_matches(['<', '>', '=', '|'])
+            .split_at_checked(1)?;
+        let bits = 8 * u32::from(bytes.parse::<u8>().ok()?);
+        let suffix = if name.starts_with('>') { "be" } else { "" };
+        Self::parse(&format!("{letter}{bits}{suffix}"))
+    }
+}
+
+impl FromStr for Type {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.trim().to_ascii_lowercase();
+        Self::parse(&name).ok_or_else(|| {
+            let advice = match Self::meant_by_numpy(&name) {
+                Some(meant) => format!("sizes are in bits: numpy's {text} is {meant}"),
+                None => format!(
+                    "the types are i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64, \
+                     big-endian as in u32be, and bytes1 to bytes{MAX_RECORD_BYTES}"
+                ),
+            };
+            Error::usage(format!("there is no type '{text}'")).advise(advice)
+        })
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let marked = self.big_endian && self.class != Class::Bytes;
+        write!(f, "{}{}", self.stem(), if marked { "be" } else { "" })
+    }
+}
