@@ -43,6 +43,20 @@ pub struct Field {
     pub descending: bool,
 }
 
+impl Key {
+    /// The field that it names, unless only a `.npy` can say.
+    pub(super) fn field(&self) -> Option<Field> {
+        match *self {
+            Self::At {
+                offset,
+                value_type,
+                descending,
+            } => Some(Field::ascending(offset, value_type).reversed_if(descending)),
+            Self::Named { .. } => None,
+        }
+    }
+}
+
 impl Field {
     pub(super) fn ascending(offset: usize, value_type: Type) -> Self {
         Self {
@@ -67,6 +81,22 @@ impl Field {
     pub fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
         self.range().step_by(self.value_type.bytes())
     }
+}
+
+/// The stretches of a record that no field covers, in order.
+pub fn uncovered(record_bytes: usize, fields: &[Field]) -> Vec<Range<usize>> {
+    let mut covered: Vec<_> = fields.iter().map(Field::range).collect();
+    covered.push(record_bytes..record_bytes);
+    covered.sort_by_key(|range| range.start);
+    let mut gaps = Vec::new();
+    let mut end = 0;
+    for range in covered {
+        if end < range.start {
+            gaps.push(end..range.start);
+        }
+        end = end.max(range.end);
+    }
+    gaps
 }
 
 impl FromStr for Key {

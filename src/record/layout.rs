@@ -8,6 +8,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Direction, Strides};
+use super::key::uncovered;
 use super::{Class, Field, Mode, Shape, Type};
 use crate::error::{Error, Result};
 
@@ -209,22 +210,6 @@ fn join(first: Field, second: Field) -> Option<Field> {
         _ => return None,
     }
     Some(joined)
-}
-
-/// The stretches of a record that no field covers, in order.
-fn uncovered(record_bytes: usize, fields: &[Field]) -> Vec<Range<usize>> {
-    let mut covered: Vec<_> = fields.iter().map(Field::range).collect();
-    covered.push(record_bytes..record_bytes);
-    covered.sort_by_key(|range| range.start);
-    let mut gaps = Vec::new();
-    let mut end = 0;
-    for range in covered {
-        if end < range.start {
-            gaps.push(end..range.start);
-        }
-        end = end.max(range.end);
-    }
-    gaps
 }
 
 fn total_bytes(ranges: impl IntoIterator<Item = Range<usize>>) -> usize {

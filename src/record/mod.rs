@@ -8,8 +8,13 @@ mod format;
 mod key;
 mod layout;
 mod npy;
+mod raw;
 mod reading;
 mod shape;
+mod sniff;
+mod source;
+#[cfg(test)]
+mod tests;
 mod value;
 
 pub use format::{Format, Mode};

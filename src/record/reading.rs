@@ -5,7 +5,9 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Field, Format, Key, Layout, Mode, Npy, Type};
+use super::npy::{self, Array};
+use super::source::{Read, Source};
+use super::{Field, Format, Layout, Mode, Npy, Type, raw, sniff};
 use crate::error::{Error, Result};
 
 /// How the inputs are read. Equal readings of equal files give equal output.
@@ -49,6 +51,16 @@ impl Header {
     }
 }
 
+/// What the records are, whether the options or a `.npy` header said it.
+pub struct Contents {
+    pub record_bytes: usize,
+    /// Before `reverse`.
+    pub fields: Vec<Field>,
+    pub header: Header,
+    pub description: String,
+    pub assumed: bool,
+}
+
 impl Format {
     /// Decides how `inputs`, given as paths and sizes, are read.
     ///
@@ -57,51 +69,114 @@ impl Format {
     pub fn resolve(
         &self,
         inputs: &[(&Path, u64)],
-        _read: impl FnMut(usize, Range<u64>) -> Result<Vec<u8>>,
+        mut read: impl FnMut(usize, Range<u64>) -> Result<Vec<u8>>,
     ) -> Result<Reading> {
         self.check(inputs.len())?;
-        let value_type = self.value_type.unwrap_or(Type::DEFAULT);
-        let record_bytes = self.record_bytes.unwrap_or(value_type.bytes());
-        let mut fields = vec![];
-        for key in &self.keys {
-            match *key {
-                Key::At {
-                    offset,
-                    value_type,
-                    descending,
-                } => fields.push(
-                    Field::ascending(offset, value_type).reversed_if(descending ^ self.reverse),
-                ),
-                Key::Named { .. } => {
-                    return Err(Error::failed("the input is not a structured .npy"));
-                }
-            }
-        }
-        if fields.is_empty() {
-            fields.push(Field::ascending(0, value_type).reversed_if(self.reverse));
-        }
-        let offset = self.raw_offset().unwrap_or(0);
-        let mut record_count = 0;
-        for (path, size) in inputs {
-            if *size < offset || !(size - offset).is_multiple_of(record_bytes as u64) {
-                return Err(Error::failed(format!(
-                    "{} is not a whole number of records",
-                    path.display()
-                )));
-            }
-            record_count += (size - offset) / record_bytes as u64;
-        }
-        let mode: Mode = self.mode;
-        Ok(Reading {
-            layout: Layout::new(record_bytes, &fields, mode)?,
-            fields,
-            data_offsets: vec![offset; inputs.len()],
-            record_count,
-            header: Header::Copied {
-                bytes: self.header_bytes.unwrap_or(0),
+        self.resolve_files(inputs, &mut read, false)
+    }
+
+    /// Decides how to read an output that was written with these options. Its records have
+    /// [`Layout::output_record_bytes`].
+    #[doc(hidden)]
+    pub fn resolve_output(
+        &self,
+        output: (&Path, u64),
+        mut read: impl FnMut(Range<u64>) -> Result<Vec<u8>>,
+    ) -> Result<Reading> {
+        self.check(1)?;
+        let mut format = match self.mode {
+            Mode::Argsort => Self {
+                value_type: Some(Type::POSITION),
+                ..Self::default()
             },
-            description: value_type.describe(),
-            assumed: self.value_type.is_none() && self.keys.is_empty(),
+            _ => self.clone(),
+        };
+        format.skip_bytes = self.skip_bytes.map(|_| 0);
+        format.resolve_files(
+            &[output],
+            &mut |_, range| read(range),
+            self.mode == Mode::Count,
+        )
+    }
+
+    /// In `counted` files, a count follows each record.
+    fn resolve_files(&self, files: &[(&Path, u64)], read: Read, counted: bool) -> Result<Reading> {
+        let (array, data_offsets) = match self.raw_offset() {
+            Some(offset) => (None, raw::data_offsets(files, offset, self)?),
+            None => self.recognise(files, read)?,
+        };
+        let contents = match array {
+            Some(array) if counted => array.without_count(self)?.contents(self)?,
+            Some(array) => array.contents(self)?,
+            None => raw::contents(self, files[0].0)?,
+        };
+        let fields = contents.fields.iter();
+        let fields: Vec<_> = fields
+            .map(|field| field.reversed_if(self.reverse))
+            .collect();
+        let layout = Layout::new(contents.record_bytes, &fields, self.mode)?;
+        let stored_bytes = match counted {
+            true => layout.output_record_bytes(),
+            false => layout.record_bytes(),
+        };
+        let mut record_count = 0;
+        for (&file, &offset) in files.iter().zip(&data_offsets) {
+            record_count += raw::record_count(file, offset, stored_bytes, self)?;
+        }
+        Ok(Reading {
+            layout,
+            fields,
+            data_offsets,
+            record_count,
+            header: contents.header,
+            description: contents.description + &self.describe_order(),
+            assumed: contents.assumed,
         })
+    }
+
+    /// Looks at each file's start. Gives the first array, if they are `.npy` shards, and where
+    /// each file's records start. A file of no bytes goes with any other.
+    fn recognise(&self, files: &[(&Path, u64)], read: Read) -> Result<(Option<Array>, Vec<u64>)> {
+        let mut first_array: Option<Array> = None;
+        let mut first_raw = None;
+        let mut data_offsets = vec![0; files.len()];
+        for (index, &(path, size)) in files.iter().enumerate().filter(|(_, file)| file.1 > 0) {
+            let mut source = Source::open(path, size, index, read)?;
+            if npy::has_magic(&source.head) {
+                let array = Array::read(&mut source, self, files.len())?;
+                data_offsets[index] = array.data_offset;
+                match &first_array {
+                    Some(first) => first.check_shard(&array)?,
+                    None => first_array = Some(array),
+                }
+            } else {
+                sniff::check(&mut source, self, files.len())?;
+                first_raw.get_or_insert(path);
+            }
+            if let (Some(array), Some(raw)) = (&first_array, first_raw) {
+                let (array, raw) = (array.path.display(), raw.display());
+                return Err(
+                    Error::failed(format!("{array} is a .npy, but {raw} is not"))
+                        .advise("give only .npy files of one dtype, or only raw files"),
+                );
+            }
+        }
+        Ok((first_array, data_offsets))
+    }
+
+    fn describe_order(&self) -> String {
+        let mode = match self.mode {
+            Mode::Sort => "",
+            Mode::Unique => ", unique",
+            Mode::Count => ", counted",
+            Mode::Argsort => ", argsort",
+        };
+        format!("{}{mode}", if self.reverse { ", reversed" } else { "" })
+    }
+
+    /// The keys in words, as in `0:u32, 8:f64:desc`.
+    pub(super) fn describe_keys(&self) -> String {
+        let keys: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
+        keys.join(", ")
     }
 }

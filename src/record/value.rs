@@ -48,7 +48,10 @@ const PREFIXES: [(&str, Class); 7] = [
 
 impl Type {
     /// What a file is taken to hold when nothing says otherwise.
-    pub(super) const DEFAULT: Self = Self {
+    pub(super) const DEFAULT: Self = Self::POSITION;
+
+    /// What an argsort writes.
+    pub(super) const POSITION: Self = Self {
         class: Class::Signed,
         bytes: 8,
         big_endian: false,
@@ -109,11 +112,8 @@ impl Type {
     fn parse(name: &str) -> Option<Self> {
         let (stem, big_endian) = match name.strip_suffix("be") {
             Some(stem) => (stem, true),
-            None => (name.strip_suffix("le").unwrap_or(name), false),
-        };
-        let stem = match stem.trim_end_matches("_t") {
-            "double" => "f64",
-            stem => stem,
+            None if name == "double" => ("f64", false),
+            None => (name.trim_end_matches("le").trim_end_matches("_t"), false),
         };
         let (class, size) = PREFIXES
             .iter()

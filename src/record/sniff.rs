@@ -1,0 +1,153 @@
+//! Recognises files that are not values or records, and would sort into rubbish.
+//!
+//! Honest data may start with any bytes, and a job may have 10,000 shards. So a short magic number
+//! counts only if the fields after it are valid too.
+
+use super::source::Source;
+use super::{Class, Format, Type};
+use crate::error::{Error, Result};
+
+/// Text is refused once random bytes would look so much like it with odds of 2 to the minus this.
+/// It takes three short lines of digits, or two words.
+const TEXT_EVIDENCE_BITS: usize = 28;
+
+/// Text may have one byte in this many that is not UTF-8: Latin-1, or a character cut by a sample.
+const BYTES_PER_STRAY: usize = 32;
+
+/// Refuses a file of another format, one of `file_count`.
+pub fn check(source: &mut Source, format: &Format, file_count: usize) -> Result<()> {
+    let value_type = format.value_type.unwrap_or(Type::DEFAULT);
+    let sized = format.record_bytes.is_some() || value_type.class() == Class::Bytes;
+    let (name, advice) = match container(source)? {
+        Some(found) => found,
+        None if !sized && is_text(source, value_type, file_count)? => (
+            "lines of text",
+            "use sort(1), or for lines of one length pass --record-size and --key",
+        ),
+        None => return Ok(()),
+    };
+    let path = source.path.display();
+    Err(
+        Error::failed(format!("{path} is {name}, not binary values")).advise(format!(
+            "{advice}; or pass --skip 0 to read it as raw bytes all the same"
+        )),
+    )
+}
+
+/// The format's name, and how to get the data out.
+fn container(source: &mut Source) -> Result<Option<(&'static str, &'static str)>> {
+    const EXPORT: &str = "save the data as a .npy or as raw values";
+    let head = source.head.as_slice();
+    let found = if is_gzip(head) {
+        ("a gzip file", "unpack it with gunzip")
+    } else if is_zstd(head) {
+        ("a zstd file", "unpack it with unzstd")
+    } else if head.starts_with(b"\xfd7zXZ\0") {
+        ("an xz file", "unpack it with unxz")
+    } else if head.starts_with(b"BZh") && has_at(head, 4, b"1AY&SY") {
+        ("a bzip2 file", "unpack it with bunzip2")
+    } else if is_zip(head) {
+        (
+            "a zip file",
+            "unpack it with unzip (a .npz holds .npy files)",
+        )
+    } else if is_hdf5(head) {
+        ("an HDF5 file", EXPORT)
+    } else if head.starts_with(b"PAR1") && is_parquet_end(&source.tail()?, source.size) {
+        ("a Parquet file", EXPORT)
+    } else {
+        return Ok(None);
+    };
+    Ok(Some(found))
+}
+
+fn has_at(bytes: &[u8], offset: usize, magic: &[u8]) -> bool {
+    bytes
+        .get(offset..)
+        .is_some_and(|rest| rest.starts_with(magic))
+}
+
+/// RFC 1952: deflate, no reserved flag, a time, a known level and system, and room for the trailer.
+fn is_gzip(head: &[u8]) -> bool {
+    head.len() >= 20
+        && matches!(head, [0x1f, 0x8b, 8, 0..32, _, _, _, _, 0 | 2 | 4, 0..=19 | 255, ..])
+        // All zeros would be a stored block whose two lengths disagree: 559903 among small numbers.
+        && (head[3] != 0 || head[10] & 6 != 0 || head[11..13] != head[13..15])
+}
+
+/// RFC 8878: a frame's header, then a block of a known type and at most 128 KiB.
+fn is_zstd(head: &[u8]) -> bool {
+    // pzstd starts with a frame that decoders skip.
+    let frame = match head.split_at_checked(12) {
+        Some((skipped, frame)) if skipped.starts_with(b"\x50\x2a\x4d\x18\x04\0\0\0") => frame,
+        _ => head,
+    };
+    let [0x28, 0xb5, 0x2f, 0xfd, flags, ref rest @ ..] = *frame else {
+        return false;
+    };
+    let dictionary_bytes = [0, 1, 2, 4][usize::from(flags & 3)];
+    let size_bytes = [0, 2, 4, 8][usize::from(flags >> 6)];
+    let window_bytes = usize::from(flags & 0x20 == 0 || size_bytes == 0);
+    let Some(&[a, b, c, ..]) = rest.get(window_bytes + dictionary_bytes + size_bytes..) else {
+        return false;
+    };
+    let block = u32::from_le_bytes([a, b, c, 0]);
+    flags & 0x18 == 0 && block != 0 && block & 6 != 6 && block >> 3 <= 128 << 10
+}
+
+/// A member's header, with a version, a method and a name; or the whole of an empty archive.
+fn is_zip(head: &[u8]) -> bool {
+    let member = matches!(head, [b'P', b'K', 3, 4, 10..=63, _, _, _, 0..=99, 0, ..])
+        && matches!(head.get(26..28), Some([1..=255, 0] | [_, 1..4]));
+    member || (head.len() == 22 && head.starts_with(b"PK\x05\x06\0\0\0\0"))
+}
+
+/// The signature may follow a user block, as in MATLAB's files.
+fn is_hdf5(head: &[u8]) -> bool {
+    [0, 512, 1024, 2048]
+        .into_iter()
+        .any(|offset| has_at(head, offset, b"\x89HDF\r\n\x1a\n"))
+}
+
+/// The footer's length, and the magic number again.
+fn is_parquet_end(tail: &[u8], size: u64) -> bool {
+    let [.., a, b, c, d, b'P', b'A', b'R', b'1'] = *tail else {
+        return false;
+    };
+    let footer = [a, b, c, d];
+    size >= 12 && footer != *b"PAR1" && u64::from(u32::from_le_bytes(footer)) < size
+}
+
+fn is_text(source: &mut Source, value_type: Type, file_count: usize) -> Result<bool> {
+    if !is_printable(&source.head) {
+        return Ok(false);
+    }
+    let tail = source.tail()?;
+    let mut sample = source.head.as_slice();
+    // Many copies of one short value are no more evidence than the first.
+    let first = &sample[..value_type.bytes().min(sample.len())];
+    if first.len() <= 4 && sample.chunks(first.len()).all(|value| value == first) {
+        sample = first;
+    }
+    let lines = sample.split_inclusive(|&byte| byte == b'\n');
+    let line_count = lines
+        .filter(|line| line.ends_with(b"\n") && !line.trim_ascii().is_empty())
+        .count();
+    let numeric = sample
+        .iter()
+        .all(|byte| b"0123456789+-.,e \t\r\n".contains(byte));
+    let bits_per_byte = if numeric { 4 } else { 1 };
+    let bits_per_line = if tail.ends_with(b"\n") { 8 } else { 0 };
+    let evidence_bits = sample.len() * bits_per_byte + line_count * bits_per_line;
+    let needed_bits = TEXT_EVIDENCE_BITS + file_count.ilog2() as usize;
+    Ok(line_count > 0 && evidence_bits >= needed_bits && is_printable(&tail))
+}
+
+fn is_printable(sample: &[u8]) -> bool {
+    let mut stray_bytes = 0;
+    sample.utf8_chunks().all(|chunk| {
+        stray_bytes += chunk.invalid().len();
+        let printable = |c: char| !c.is_control() || matches!(c, '\t' | '\n' | '\r');
+        stray_bytes <= sample.len() / BYTES_PER_STRAY && chunk.valid().chars().all(printable)
+    })
+}

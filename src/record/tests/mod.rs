@@ -1,0 +1,53 @@
+//! The record layer through its own interface, on files that lie in memory.
+
+mod npy;
+mod options;
+mod rows;
+mod sniff;
+
+use std::path::{Path, PathBuf};
+
+use clap::Parser;
+
+use super::{Format, Reading};
+use crate::cli::format::FormatArgs;
+use crate::error::Result;
+
+#[derive(Parser)]
+struct Options {
+    #[command(flatten)]
+    format: FormatArgs,
+}
+
+fn try_format(options: &str) -> Result<Format, clap::Error> {
+    let words = ["qmsort"].into_iter().chain(options.split_whitespace());
+    Ok(Options::try_parse_from(words)?.format.into())
+}
+
+fn format(options: &str) -> Format {
+    try_format(options).unwrap()
+}
+
+/// The files are named `in0`, `in1` and so on.
+fn resolve(options: &str, files: &[&[u8]]) -> Result<Reading> {
+    let paths: Vec<PathBuf> = (0..files.len()).map(|i| format!("in{i}").into()).collect();
+    let inputs: Vec<(&Path, u64)> = (paths.iter().zip(files))
+        .map(|(path, file)| (path.as_path(), file.len() as u64))
+        .collect();
+    format(options).resolve(&inputs, |index, range| {
+        Ok(files[index][range.start as usize..range.end as usize].to_vec())
+    })
+}
+
+#[track_caller]
+fn assert_refused(options: &str, files: &[&[u8]], phrases: &[&str]) {
+    let message = resolve(options, files).expect_err(options).to_string();
+    assert_eq!(
+        message.lines().count(),
+        2,
+        "a cause and a way out: {message}"
+    );
+    for phrase in phrases {
+        assert!(message.contains(phrase), "no '{phrase}' in: {message}");
+    }
+}
