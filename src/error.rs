@@ -67,6 +67,11 @@ impl Error {
         Self::new(Cause::Failed, message)
     }
 
+    #[doc(hidden)]
+    pub fn rank_lost() -> Self {
+        Self::new(Cause::RankLost, "a rank died").advise("run the same command again")
+    }
+
     /// Adds the way out.
     #[doc(hidden)]
     #[must_use]

@@ -1,0 +1,198 @@
+//! One rank's event loop.
+//!
+//! The rank's own thread makes every transport call, and never blocks for long: whenever it waits,
+//! for a message or for its workers, it answers other ranks. So no rank can hold up another.
+
+use std::mem;
+use std::sync::Arc;
+use std::sync::mpsc::{self, TryRecvError};
+use std::thread;
+
+use rayon::{ThreadPool, ThreadPoolBuilder};
+use serde::de::DeserializeOwned;
+
+use super::{Post, Topic, Transport};
+use crate::error::{Cause, Error, Result};
+
+/// Answers other ranks' requests.
+pub trait Service {
+    /// Does what can be done without waiting.
+    fn attend(&mut self, post: &mut Post) -> Result<()>;
+}
+
+/// One process of a job: its mailbox and its worker threads.
+pub struct Rank {
+    /// The mailbox.
+    pub post: Post,
+    services: Vec<Box<dyn Service>>,
+    threads: usize,
+    /// Started when first needed.
+    workers: Option<Arc<ThreadPool>>,
+    lost_count: usize,
+}
+
+impl Rank {
+    /// A rank on `transport`, with one worker thread.
+    pub fn new(transport: Box<dyn Transport>) -> Self {
+        Self {
+            post: Post::new(transport),
+            services: Vec::new(),
+            threads: 1,
+            workers: None,
+            lost_count: 0,
+        }
+    }
+
+    /// This rank's number.
+    pub fn id(&self) -> usize {
+        self.post.transport.id()
+    }
+
+    /// The number of ranks.
+    pub fn count(&self) -> usize {
+        self.post.transport.count()
+    }
+
+    /// Whether the other ranks outlive one that dies.
+    pub fn survives_deaths(&self) -> bool {
+        self.post.transport.survives_deaths()
+    }
+
+    /// How many ranks had died when the last attempt concluded.
+    pub fn lost_count(&self) -> usize {
+        self.lost_count
+    }
+
+    /// Works on `workers` from now on.
+    pub fn use_pool(&mut self, workers: Arc<ThreadPool>) {
+        self.workers = Some(workers);
+    }
+
+    /// Works on this many threads from now on.
+    pub fn use_threads(&mut self, threads: usize) {
+        self.threads = threads;
+        self.workers
+            .take_if(|pool| pool.current_num_threads() != threads);
+    }
+
+    fn workers(&mut self) -> Result<Arc<ThreadPool>> {
+        if let Some(pool) = &self.workers {
+            return Ok(pool.clone());
+        }
+        let threads = self.threads;
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .map_err(|cause| {
+                Error::failed(format!("cannot start {threads} threads: {cause}"))
+                    .advise("pass a smaller --threads")
+            })?;
+        Ok(self.workers.insert(Arc::new(pool)).clone())
+    }
+
+    /// Runs `body` with `service` answering requests whenever this rank waits.
+    pub fn serving<T>(
+        &mut self,
+        service: impl Service + 'static,
+        body: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.services.push(Box::new(service));
+        let outcome = body(self);
+        self.services.pop();
+        outcome
+    }
+
+    /// Serves other ranks until `step` yields a value, or one of them gives up.
+    pub fn until<T>(&mut self, mut step: impl FnMut(&mut Post) -> Result<Option<T>>) -> Result<T> {
+        let services = &mut self.services;
+        poll(&mut self.post, |post| {
+            if post.waiting(Topic::Quit) > 0 {
+                return Err(Error::new(Cause::Elsewhere, "another rank gave up"));
+            }
+            services
+                .iter_mut()
+                .try_for_each(|service| service.attend(post))?;
+            step(post)
+        })
+    }
+
+    /// Waits for a note.
+    pub fn receive<T: DeserializeOwned>(&mut self, from: usize, topic: Topic) -> Result<T> {
+        self.until(|post| Ok(post.take_from(from, topic)))
+    }
+
+    /// Runs `work` on the worker threads, where it may block and use rayon.
+    pub fn work<T: Send>(&mut self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.work_while(work, |_| Ok(()))
+    }
+
+    /// As [`work`](Self::work), and calls `meanwhile` at every poll.
+    pub fn work_while<T: Send>(
+        &mut self,
+        work: impl FnOnce() -> Result<T> + Send,
+        mut meanwhile: impl FnMut(&mut Post) -> Result<()>,
+    ) -> Result<T> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        let caller = thread::current();
+        let job = move || {
+            sender.send(work()).ok();
+            caller.unpark();
+        };
+        let step = |post: &mut Post| match receiver.try_recv() {
+            Ok(outcome) => outcome.map(Some),
+            Err(TryRecvError::Empty) => meanwhile(post).map(|()| None),
+            Err(TryRecvError::Disconnected) => Err(Error::failed("a worker panicked")),
+        };
+        self.workers()?.in_place_scope(|scope| {
+            scope.spawn(|_| job());
+            self.until(step)
+        })
+    }
+
+    /// Ends an attempt that all ranks began: all get `Ok`, or all get the same error.
+    ///
+    /// Nothing is in flight afterwards, so the ranks that live may begin another.
+    pub fn conclude<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        let outcome = outcome.and_then(|value| self.barrier().map(|()| value));
+        let outcome = outcome.map_err(|error| match error.cause {
+            Cause::RankLost => error,
+            _ => self.quit(error).unwrap_or_else(|lost| lost),
+        });
+        let intact = !matches!(&outcome, Err(error) if error.cause == Cause::RankLost);
+        self.post.clear();
+        self.lost_count = self.post.transport.regroup(intact)?;
+        match self.lost_count {
+            0 => outcome,
+            _ => Err(Error::rank_lost()),
+        }
+    }
+
+    /// Tells every rank why this one gives up, hears the same from each, and picks one reason.
+    fn quit(&mut self, error: Error) -> Result<Error> {
+        let count = self.count();
+        (0..count).try_for_each(|to| self.post.send(to, Topic::Quit, &error))?;
+        poll(&mut self.post, |post| {
+            Ok((post.waiting(Topic::Quit) == count).then_some(()))
+        })?;
+        let reasons = std::iter::from_fn(|| self.post.take::<Error>(Topic::Quit));
+        let first = reasons.min_by_key(|(from, error)| (error.cause.clone(), *from));
+        Ok(first.map_or(error, |(_, error)| error))
+    }
+}
+
+/// Collects the mail and calls `step` until it yields, resting while nothing happens.
+fn poll<T>(post: &mut Post, mut step: impl FnMut(&mut Post) -> Result<Option<T>>) -> Result<T> {
+    let mut idle_polls = 0u32;
+    loop {
+        post.collect()?;
+        if let Some(value) = step(post)? {
+            return Ok(value);
+        }
+        if mem::take(&mut post.active) {
+            idle_polls = 0;
+        } else {
+            post.transport.pause(idle_polls);
+            idle_polls = idle_polls.saturating_add(1);
+        }
+    }
+}

@@ -1,0 +1,98 @@
+//! An open file whose errors name it.
+
+use std::io;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use super::{Access, Handle, Mapped, Shared, if_present};
+use crate::error::{Context, Result};
+
+/// An open file and its path.
+pub struct File {
+    handle: Box<dyn Handle>,
+    path: PathBuf,
+}
+
+impl File {
+    /// Opens `path`.
+    pub fn open(storage: &Shared, path: &Path, access: Access) -> Result<Self> {
+        let verb = match access {
+            Access::Read | Access::Stream => "read",
+            Access::Write | Access::Create => "write",
+        };
+        let handle = storage.open(path, access).cannot(verb, path)?;
+        let path = path.to_owned();
+        Ok(Self { handle, path })
+    }
+
+    /// Opens `path`, unless there is no such file.
+    pub fn open_if_present(storage: &Shared, path: &Path, access: Access) -> Result<Option<Self>> {
+        let handle = if_present(storage.open(path, access)).cannot("open", path)?;
+        let path = path.to_owned();
+        Ok(handle.map(|handle| Self { handle, path }))
+    }
+
+    /// Where the file was opened.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Fills `bytes` unless the file ends first, and returns the length read.
+    pub fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<usize> {
+        self.handle
+            .read_at(bytes, offset)
+            .cannot("read", &self.path)
+    }
+
+    /// Fills `bytes`.
+    pub fn read_exact_at(&self, bytes: &mut [u8], offset: u64) -> Result<()> {
+        if self.read_at(bytes, offset)? < bytes.len() {
+            return Err(io::Error::other("it was cut short")).cannot("read", &self.path);
+        }
+        Ok(())
+    }
+
+    /// The bytes of a range.
+    pub fn read(&self, range: Range<u64>) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read_exact_at(&mut bytes, range.start)?;
+        Ok(bytes)
+    }
+
+    /// Maps a range, with its pages loaded.
+    pub fn map(&self, range: Range<u64>) -> Result<Mapped> {
+        self.handle.map(range).cannot("read", &self.path)
+    }
+
+    /// Says that a range will not be read again.
+    pub fn release(&self, range: Range<u64>) {
+        self.handle.release(range);
+    }
+
+    /// Writes all of `bytes`.
+    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.handle
+            .write_at(bytes, offset)
+            .cannot("write", &self.path)
+    }
+
+    /// The file's length.
+    pub fn size_bytes(&self) -> Result<u64> {
+        self.handle.size_bytes().cannot("examine", &self.path)
+    }
+
+    /// Cuts or extends the file.
+    pub fn resize(&self, size_bytes: u64) -> Result<()> {
+        self.handle.resize(size_bytes).cannot("write", &self.path)
+    }
+
+    /// Makes what was written durable.
+    pub fn sync(&self) -> Result<()> {
+        self.handle.sync().cannot("write", &self.path)
+    }
+
+    /// Locks the file until it is closed. False if another process is known to hold the lock.
+    pub fn lock(&self) -> bool {
+        self.handle.lock()
+    }
+}

@@ -1,0 +1,156 @@
+//! Writes in the background, and commits in groups.
+//!
+//! A commit record reaches the log only after every write before it is durable, and none does
+//! after a write or a sync has failed: a second `fsync` may succeed with the data lost.
+
+use std::io;
+use std::mem;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use super::{File, Frame, Frames, Lane, Pending, Shared, in_background};
+use crate::error::{Context, Error, Result};
+
+/// Makes a batch of commit records durable.
+type Log<R> = Box<dyn Fn(Vec<R>) -> Result<()> + Send + Sync>;
+
+/// The writer of one file, whose commit records are `R`s. Dropping it waits for what is under way.
+pub struct Writer<R: Send + 'static> {
+    storage: Shared,
+    frames: Frames,
+    shared: Arc<State<R>>,
+    writes: Vec<Pending<()>>,
+    committer: Option<Pending<()>>,
+}
+
+struct State<R> {
+    file: File,
+    /// The length that the file must keep, if it has one from the start.
+    size_bytes: Option<u64>,
+    log: Log<R>,
+    queue: Mutex<Queue<R>>,
+    failure: OnceLock<Error>,
+}
+
+struct Queue<R> {
+    writes: Vec<Pending<()>>,
+    records: Vec<R>,
+    committing: bool,
+}
+
+impl<R: Send + 'static> Writer<R> {
+    /// A writer that fills `file` from `frames`, and hands records to `log` once they hold.
+    pub fn new(
+        storage: &Shared,
+        file: File,
+        size_bytes: Option<u64>,
+        frames: Frames,
+        log: impl Fn(Vec<R>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let queue = Queue {
+            writes: Vec::new(),
+            records: Vec::new(),
+            committing: false,
+        };
+        let state = State {
+            file,
+            size_bytes,
+            log: Box::new(log),
+            queue: Mutex::new(queue),
+            failure: OnceLock::new(),
+        };
+        Self {
+            storage: storage.clone(),
+            frames,
+            shared: Arc::new(state),
+            writes: Vec::new(),
+            committer: None,
+        }
+    }
+
+    /// Where the frames to write come from. Waiting for one is what paces the caller.
+    pub fn frames(&self) -> &Frames {
+        &self.frames
+    }
+
+    /// Starts writing `frame`. The error may be that of an earlier write.
+    pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
+        let state = self.shared.clone();
+        let write = move || state.attempt(|| state.file.write_at(&frame, offset));
+        self.writes.retain(|write| write.poll().is_none());
+        self.writes
+            .push(in_background(&self.storage, Lane::Write, write));
+        self.shared.health()
+    }
+
+    /// Logs `record` once everything written so far is durable.
+    pub fn commit(&mut self, record: R) {
+        let mut queue = self.shared.queue.lock().unwrap();
+        queue.writes.append(&mut self.writes);
+        queue.records.push(record);
+        if !mem::replace(&mut queue.committing, true) {
+            drop(queue);
+            let state = self.shared.clone();
+            let commit = move || state.commit_queued();
+            self.committer = Some(in_background(&self.storage, Lane::Write, commit));
+        }
+    }
+
+    /// Waits until every commit is in the log.
+    pub fn finish(mut self) -> Result<()> {
+        self.drain();
+        self.shared.health()
+    }
+
+    fn drain(&mut self) {
+        let jobs = self.writes.drain(..).chain(self.committer.take());
+        jobs.for_each(Pending::wait);
+    }
+}
+
+impl<R: Send + 'static> Drop for Writer<R> {
+    fn drop(&mut self) {
+        self.drain();
+    }
+}
+
+impl<R> State<R> {
+    fn health(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Runs `step` unless an earlier one failed.
+    fn attempt(&self, step: impl FnOnce() -> Result<()>) {
+        let outcome = self.health().and_then(|()| self.check_size());
+        if let Err(error) = outcome.and_then(|()| step()) {
+            self.failure.get_or_init(|| error);
+        }
+    }
+
+    /// A write past the end of a file that someone has cut would hide the loss behind a hole.
+    fn check_size(&self) -> Result<()> {
+        match self.size_bytes {
+            Some(size_bytes) if self.file.size_bytes()? != size_bytes => {
+                let cause = io::Error::other("another program changed its length");
+                Err(cause).cannot("write", self.file.path())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn commit_queued(&self) {
+        loop {
+            let mut queue = self.queue.lock().unwrap();
+            if queue.records.is_empty() {
+                queue.committing = false;
+                return;
+            }
+            let (writes, records) = (mem::take(&mut queue.writes), mem::take(&mut queue.records));
+            drop(queue);
+            writes.into_iter().for_each(Pending::wait);
+            self.attempt(|| {
+                self.file.sync()?;
+                (self.log)(records)
+            });
+        }
+    }
+}
