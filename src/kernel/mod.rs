@@ -1,9 +1,27 @@
 //! Sorting, merging and packing of rows in memory: no I/O, no ranks.
+//!
+//! Buffers of words are aligned to the word; packed bytes may have any alignment. Beyond the
+//! buffers that it is given, a thread keeps under 1 MiB of working memory.
+
+mod copy;
+mod pack;
+#[cfg(test)]
+mod patterns;
+mod pieces;
+mod rows;
+mod simd;
+#[cfg(test)]
+mod tests;
+mod words;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::Level;
 
+use self::rows::Rows;
+use self::simd::CHOSEN;
+use self::words::{Start, counting};
 use crate::record::Shape;
 
 /// The bytes given to [`unpack`] are not a packed block of that many rows.
@@ -11,23 +29,55 @@ use crate::record::Shape;
 #[error("a packed block is malformed")]
 pub struct Malformed;
 
-/// The name of the instruction set that the kernels use.
+/// The instruction set in use: `AVX-512`, `AVX2`, `NEON` or `portable`. It is the best that the
+/// machine has, unless `QMSORT_SIMD` names a lesser one.
 pub fn back_end() -> &'static str {
-    "portable"
+    CHOSEN.0
 }
 
-/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows.
+/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows: at most a 64th of
+/// the size of words, and a little over two for each other row.
 pub fn scratch_len(shape: Shape, row_count: usize) -> usize {
-    if shape.is_word() { 0 } else { 2 * row_count }
+    match shape.row_bytes {
+        _ if !shape.is_word() => rows::scratch_len(row_count),
+        1 | 2 => 0,
+        4 => words::link_count::<u32>(row_count),
+        _ => words::link_count::<u64>(row_count),
+    }
 }
 
 /// Sorts `rows` stably into `sorted`, on the current rayon pool. Clobbers `rows`.
 pub fn sort(shape: Shape, rows: &mut [u8], sorted: &mut [u8], scratch: &mut [u64]) {
-    let all = 0..rows.len() / shape.row_bytes;
-    merge(shape, rows, &[all], sorted, scratch);
+    sort_on(CHOSEN.1, shape, rows, sorted, scratch);
 }
 
-/// Merges the sorted `parts` of `rows` into `merged`; the earlier part wins a tie.
+fn sort_on(level: Level, shape: Shape, rows: &mut [u8], sorted: &mut [u8], scratch: &mut [u64]) {
+    assert_eq!(rows.len(), sorted.len());
+    let all = 0..rows.len() / shape.row_bytes;
+    match shape.row_bytes {
+        _ if all.is_empty() => {}
+        _ if !shape.is_word() => Rows::new(level, shape, rows).sort(sorted, scratch),
+        1 => counting::sort(rows, &[all], sorted),
+        2 => counting::sort::<u16>(cast_slice_mut(rows), &[all], cast_slice_mut(sorted)),
+        4 => words::sort::<u32>(
+            level,
+            Start::InSpare,
+            cast_slice_mut(rows),
+            cast_slice_mut(sorted),
+            scratch,
+        ),
+        _ => words::sort::<u64>(
+            level,
+            Start::InSpare,
+            cast_slice_mut(rows),
+            cast_slice_mut(sorted),
+            scratch,
+        ),
+    }
+}
+
+/// Merges `parts`, which are ascending, disjoint ranges of `rows` and each sorted, into `merged`,
+/// on the current rayon pool. The earlier part wins a tie.
 pub fn merge(
     shape: Shape,
     rows: &[u8],
@@ -35,48 +85,40 @@ pub fn merge(
     merged: &mut [u8],
     scratch: &mut [u64],
 ) {
-    let size = shape.row_bytes;
-    let row = |index: u64| &rows[index as usize * size..][..size];
-    let indices = parts.iter().cloned().flatten().map(|index| index as u64);
-    if shape.is_word() && !merged.is_empty() {
-        for (place, index) in merged.chunks_exact_mut(size).zip(indices) {
-            place.copy_from_slice(row(index));
-        }
-        match size {
-            1 => merged.par_sort_unstable(),
-            2 => bytemuck::cast_slice_mut::<u8, u16>(merged).par_sort_unstable(),
-            4 => bytemuck::cast_slice_mut::<u8, u32>(merged).par_sort_unstable(),
-            _ => bytemuck::cast_slice_mut::<u8, u64>(merged).par_sort_unstable(),
-        }
-        return;
-    }
-    let order = &mut scratch[..merged.len() / size];
-    order
-        .iter_mut()
-        .zip(indices)
-        .for_each(|(slot, index)| *slot = index);
-    order.par_sort_unstable_by(|&a, &b| shape.compare(row(a), row(b)).then(a.cmp(&b)));
-    for (place, &index) in merged.chunks_exact_mut(size).zip(&*order) {
-        place.copy_from_slice(row(index));
+    merge_on(CHOSEN.1, shape, rows, parts, merged, scratch);
+}
+
+fn merge_on(
+    level: Level,
+    shape: Shape,
+    rows: &[u8],
+    parts: &[Range<usize>],
+    merged: &mut [u8],
+    scratch: &mut [u64],
+) {
+    assert_eq!(pieces::row_count(parts) * shape.row_bytes, merged.len());
+    match shape.row_bytes {
+        _ if merged.is_empty() => {}
+        _ if !shape.is_word() => Rows::new(level, shape, rows).merge(parts, merged, scratch),
+        1 => counting::sort(rows, parts, merged),
+        2 => counting::sort::<u16>(cast_slice(rows), parts, cast_slice_mut(merged)),
+        4 => words::merge::<u32>(level, cast_slice(rows), parts, cast_slice_mut(merged)),
+        _ => words::merge::<u64>(level, cast_slice(rows), parts, cast_slice_mut(merged)),
     }
 }
 
 /// The most that [`pack`] writes for this many bytes of rows.
 pub fn packed_bound(row_bytes_total: usize) -> usize {
-    row_bytes_total
+    row_bytes_total + pack::OVERHEAD_BYTES
 }
 
-/// Packs one block of sorted rows, first row verbatim, and returns the packed length.
-pub fn pack(_shape: Shape, rows: &[u8], packed: &mut [u8]) -> usize {
-    packed[..rows.len()].copy_from_slice(rows);
-    rows.len()
+/// Packs a block of one sorted row or more, and returns the packed length. `packed` has room for
+/// [`packed_bound`] bytes, and then starts with the first row, verbatim.
+pub fn pack(shape: Shape, rows: &[u8], packed: &mut [u8]) -> usize {
+    pack::pack(CHOSEN.1, shape, rows, packed)
 }
 
-/// Undoes [`pack`]; the length of `rows` gives the row count.
-pub fn unpack(_shape: Shape, packed: &[u8], rows: &mut [u8]) -> Result<(), Malformed> {
-    if packed.len() != rows.len() {
-        return Err(Malformed);
-    }
-    rows.copy_from_slice(packed);
-    Ok(())
+/// Undoes [`pack`]; the length of `rows` gives the row count. No bytes in `packed` make it panic.
+pub fn unpack(shape: Shape, packed: &[u8], rows: &mut [u8]) -> Result<(), Malformed> {
+    pack::unpack(CHOSEN.1, shape, packed, rows)
 }

@@ -1,0 +1,200 @@
+//! The last radix pass, fused with the networks.
+//!
+//! Keys drop into the columns of a grid by value, with no counting pass. One network then sorts a
+//! vector's width of columns at once, with no shuffle but the transposition on the way out. Keys
+//! that find their column full are put beside it, and that range is left for another pass.
+
+use std::ops::Range;
+
+use fearless_simd::prelude::*;
+
+use super::key::{Bounds, Key};
+use super::network::{self, DEPTH};
+use crate::kernel::simd::{LINE_BYTES, prefetch_ahead, unroll};
+
+/// Fuller columns waste fewer comparators on padding; at 9 of 16, one in a hundred overflows.
+const MEAN_FILL: usize = 9;
+
+/// Keeps the grid in L2. Columns fill at much the same pace, so the rows in use are mostly in L1.
+const ROW_BYTES: usize = 16 << 10;
+
+/// The slack keeps a column's cells out of each other's cache sets.
+const STRIDE_BYTES: usize = ROW_BYTES + 5 * LINE_BYTES;
+
+/// The size of the cells.
+pub const CELLS_BYTES: usize = DEPTH * STRIDE_BYTES;
+
+/// The most keys that a pass takes.
+pub const fn capacity<K>() -> usize {
+    ROW_BYTES / size_of::<K>() * MEAN_FILL
+}
+
+/// Sends keys to columns, in order.
+#[derive(Clone, Copy)]
+struct Scale {
+    least: u64,
+    factor: u64,
+}
+
+impl Scale {
+    #[inline(always)]
+    fn new(bounds: Bounds, columns: usize) -> Self {
+        let factor = (((columns as u128) << 64) - 1) / (u128::from(bounds.span) + 1);
+        Self {
+            least: bounds.least,
+            factor: factor as u64,
+        }
+    }
+
+    #[inline(always)]
+    fn column<K: Key>(self, key: K) -> usize {
+        ((u128::from(key.widen() - self.least) * u128::from(self.factor)) >> 64) as usize
+    }
+}
+
+/// The working memory of a pass.
+pub struct Grid<'a, K> {
+    pub cells: &'a mut [K],
+    /// For each column, its number of keys times the stride: the start of its first free row.
+    pub fills: &'a mut [u32],
+}
+
+impl<K: Key> Grid<'_, K> {
+    const STRIDE: usize = STRIDE_BYTES / size_of::<K>();
+
+    /// Moves `keys` to `sorted`, in order but for the ranges that it adds to `unsorted`.
+    ///
+    /// `bounds` are those of the keys, fit lanes, and span more than the number of keys.
+    #[inline(always)]
+    pub fn sort<S: Simd, V, L>(
+        &mut self,
+        simd: S,
+        keys: &mut [K],
+        bounds: Bounds,
+        sorted: &mut [K],
+        unsorted: &mut Vec<Range<usize>>,
+    ) where
+        V: SimdInt<S, Element = K>,
+        L: SimdBase<S, ByteVector = V::ByteVector>,
+    {
+        let columns = keys.len().div_ceil(MEAN_FILL).next_multiple_of(V::LEN);
+        let scale = Scale::new(bounds, columns);
+        let spilled = self.drop_in(keys, scale, columns, sorted);
+        let spilled = &mut keys[..spilled];
+        spilled.copy_from_slice(&sorted[..spilled.len()]);
+
+        let offset = V::splat(simd, bounds.lane_offset());
+        let mut start = 0;
+        for first in (0..columns).step_by(V::LEN) {
+            let rows = self.sort_columns::<S, V, L>(simd, first, offset);
+            for line in 0..=V::LEN * MEAN_FILL * size_of::<K>() / LINE_BYTES {
+                prefetch_ahead(sorted.as_ptr().wrapping_add(start), line);
+            }
+            for (lane, fill) in self.fills[first..][..V::LEN].iter_mut().enumerate() {
+                let end = start + (*fill / Self::STRIDE as u32) as usize;
+                store_column(&rows, lane, &mut sorted[start..]);
+                if end > start + DEPTH {
+                    std::hint::cold_path();
+                    unsorted.push(start..end);
+                    // From here on the counter is the place for the column's next spilled key.
+                    *fill = (start + DEPTH) as u32;
+                }
+                start = end;
+            }
+        }
+        self.place_spilled(spilled, scale, sorted);
+    }
+
+    /// Fills the columns. Writes the keys that overflow to `spilled`, and returns their number.
+    #[inline(never)]
+    fn drop_in(&mut self, keys: &[K], scale: Scale, columns: usize, spilled: &mut [K]) -> usize {
+        assert!(columns <= Self::STRIDE);
+        let cells = &mut self.cells[..DEPTH * Self::STRIDE];
+        let fills = &mut self.fills[..columns];
+        fills.fill(0);
+        let mut spilled_count = 0;
+        let mut drop_one = |key: K| {
+            let column = scale.column(key);
+            let row_start = fills[column] as usize;
+            fills[column] += Self::STRIDE as u32;
+            if row_start < DEPTH * Self::STRIDE {
+                // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
+                unsafe { *cells.get_unchecked_mut(row_start + column) = key };
+            } else {
+                std::hint::cold_path();
+                spilled[spilled_count] = key;
+                spilled_count += 1;
+            }
+        };
+        // Neighbours in a merge often share a column, and the second would wait for its counter.
+        const SPACING: usize = 40;
+        let (tiles, rest) = keys.as_chunks::<{ 8 * SPACING }>();
+        for tile in tiles {
+            for index in 0..SPACING {
+                unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { drop_one(tile[stream * SPACING + index]) });
+            }
+        }
+        rest.iter().copied().for_each(drop_one);
+        spilled_count
+    }
+
+    #[inline(never)]
+    fn place_spilled(&mut self, spilled: &[K], scale: Scale, sorted: &mut [K]) {
+        for &key in spilled {
+            let place = &mut self.fills[scale.column(key)];
+            let index = *place as usize;
+            *place += 1;
+            sorted[index] = key;
+        }
+    }
+
+    /// Sorts a vector's width of columns from `first` on, and transposes them square by square.
+    #[inline(always)]
+    fn sort_columns<S: Simd, V, L>(&self, simd: S, first: usize, offset: V) -> [V; DEPTH]
+    where
+        V: SimdInt<S, Element = K>,
+        L: SimdBase<S, ByteVector = V::ByteVector>,
+    {
+        let cells = &self.cells[first..][..(DEPTH - 1) * Self::STRIDE + V::LEN];
+        let fills = &self.fills[first..][..V::LEN];
+        let fills = V::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| K::truncate(fills[lane].into()),
+        );
+        let mut lanes = [offset.bitcast::<L>(); DEPTH];
+        let padding = V::splat(simd, K::truncate(K::GREATEST_LANE));
+        for (row, lanes) in lanes.iter_mut().enumerate() {
+            let start = row * Self::STRIDE;
+            let keys = V::from_slice(simd, &cells[start..][..V::LEN]);
+            let start = V::splat(simd, K::truncate(start as u64));
+            let used = fills.cast_signed().simd_gt(start.cast_signed());
+            *lanes = used.select(keys + offset, padding).bitcast();
+        }
+        network::sort_columns(&mut lanes);
+        network::transpose_squares(&mut lanes);
+        let mut rows = [offset; DEPTH];
+        for (row, lanes) in rows.iter_mut().zip(lanes) {
+            *row = lanes.bitcast::<V>() - offset;
+        }
+        rows
+    }
+}
+
+/// Writes a transposed column, padding and all, or as much of it as `place` holds.
+#[inline(always)]
+fn store_column<S: Simd, V: SimdBase<S>>(rows: &[V; DEPTH], lane: usize, place: &mut [V::Element]) {
+    let store = |place: &mut [V::Element; DEPTH]| {
+        for square in (0..DEPTH).step_by(V::LEN) {
+            rows[square + lane].store_slice(&mut place[square..square + V::LEN]);
+        }
+    };
+    if let Some(place) = place.first_chunk_mut() {
+        store(place);
+    } else {
+        std::hint::cold_path();
+        let mut column = [V::Element::default(); DEPTH];
+        store(&mut column);
+        place.copy_from_slice(&column[..place.len()]);
+    }
+}
