@@ -22,8 +22,8 @@ const TASK_ROWS: usize = 1 << 14;
 /// Bytes of rows in a task or a piece, so that long rows are shared among threads too.
 const TASK_BYTES: usize = 512 << 10;
 
-/// Up to this many tied rows are quicker to compare than to tag again.
-const FEW_ROWS: usize = 6;
+/// Up to this many tags are quicker to sort without vectors.
+const FEW_ROWS: usize = 20;
 
 /// Keys that part a few at a time could be tagged thousands of times over; after this many rounds
 /// they are compared.
@@ -160,7 +160,9 @@ impl<'a> Rows<'a> {
                     start += part.len();
                 }
                 if !pieces::are_in_order(parts, compare) {
-                    self.order(&mut piece.tags, 0, 0);
+                    let ends = parts.iter().flat_map(|part| [part.start as u64, part.end as u64 - 1]);
+                    let known = self.shared_bits(parts[0].start as u64, &ends.collect::<Vec<_>>(), 0);
+                    self.order(&mut piece.tags, known, 0);
                 }
                 self.gather(piece.tags.tags, piece.merged);
             },
@@ -173,43 +175,37 @@ impl<'a> Rows<'a> {
 
     /// Sorts tags that are in index order, and whose keys agree before bit `known`.
     fn order(self, tags: &mut Tags, known: usize, round: u32) {
-        let by_key = |&a: &u64, &b: &u64| self.compare(a, b, known).then(a.cmp(&b));
-        if tags.tags.len() <= FEW_ROWS {
-            return tags.tags.sort_unstable_by(by_key);
+        let key_bits = 8 * self.shape.key_bytes;
+        let len = tags.tags.len();
+        if len < 2 || known == key_bits {
+            return;
         } else if round == MAX_ROUNDS {
+            let by_key = |&a: &u64, &b: &u64| self.compare(a, b, known).then(a.cmp(&b));
             return tags.tags.par_sort_unstable_by(by_key);
         }
-        let key_bits = 8 * self.shape.key_bytes;
         let first = tags.tags[0];
-        let shared = if tags.tags.len() <= TASK_ROWS {
+        let shared = if len <= TASK_ROWS {
             self.shared_bits(first, tags.tags, known)
         } else {
             let tasks = tags.tags.par_chunks(TASK_ROWS);
-            tasks
-                .map(|tags| self.shared_bits(first, tags, known))
-                .min()
-                .unwrap_or(known)
+            tasks.map(|tags| self.shared_bits(first, tags, known)).min().unwrap_or(known)
         };
         if shared == key_bits {
             return;
         }
-        if tags.tags.len() <= TASK_ROWS {
+        if len <= TASK_ROWS {
             self.retag(tags.tags, shared);
         } else {
-            tags.tags
-                .par_chunks_mut(TASK_ROWS)
-                .for_each(|tags| self.retag(tags, shared));
+            tags.tags.par_chunks_mut(TASK_ROWS).for_each(|tags| self.retag(tags, shared));
         }
-        words::sort(
-            self.level,
-            Start::InPlace,
-            tags.spare,
-            tags.tags,
-            tags.links,
-        );
+        if len <= FEW_ROWS {
+            tags.tags.sort_unstable();
+        } else {
+            words::sort(self.level, Start::InPlace, tags.spare, tags.tags, tags.links);
+        }
         let known = shared + self.tagged_bits();
         if known < key_bits {
-            self.break_ties(tags.range(0..tags.tags.len()), known, round + 1);
+            self.break_ties(tags.range(0..len), known, round + 1);
         }
     }
 
@@ -272,18 +268,32 @@ impl<'a> Rows<'a> {
 
     /// How many leading key bits all of `tags` share with `first`, given that they share `known`.
     fn shared_bits(self, first: u64, tags: &[u64], known: usize) -> usize {
-        let mut shared = 8 * self.shape.key_bytes;
+        let key_bits = 8 * self.shape.key_bytes;
+        let byte = known / 8;
+        let head = self.eight_bytes(first, byte);
+        let mut differences = 0;
         for (index, &tag) in tags.iter().enumerate() {
             self.fetch_ahead(tags, index, known);
-            for byte in (known / 8..shared.div_ceil(8)).step_by(8) {
-                let difference = self.eight_bytes(first, byte) ^ self.eight_bytes(tag, byte);
-                if difference != 0 {
-                    shared = shared.min(8 * byte + difference.leading_zeros() as usize);
-                    break;
-                }
+            differences |= head ^ self.eight_bytes(tag, byte);
+            if differences >= 1 << (63 - known % 8) {
+                return known;
             }
-            if shared == known {
-                break;
+        }
+        let mut shared = key_bits;
+        if differences != 0 {
+            return shared.min(8 * byte + differences.leading_zeros() as usize);
+        } else if 8 * (byte + 8) < key_bits {
+            // A long common prefix is read row by row, so that each cache line is fetched once.
+            for (index, &tag) in tags.iter().enumerate() {
+                self.fetch_ahead(tags, index, known + 64);
+                let mut byte = byte + 8;
+                while 8 * byte < shared {
+                    let difference = self.eight_bytes(first, byte) ^ self.eight_bytes(tag, byte);
+                    if difference != 0 {
+                        shared = shared.min(8 * byte + difference.leading_zeros() as usize);
+                    }
+                    byte += 8;
+                }
             }
         }
         shared

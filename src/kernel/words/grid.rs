@@ -21,8 +21,11 @@ const ROW_BYTES: usize = 16 << 10;
 /// The slack keeps a column's cells out of each other's cache sets.
 const STRIDE_BYTES: usize = ROW_BYTES + 5 * LINE_BYTES;
 
-/// The size of the cells.
-pub const CELLS_BYTES: usize = DEPTH * STRIDE_BYTES;
+/// The size of the cells, with one more row that is written but never read.
+pub const CELLS_BYTES: usize = (DEPTH + 1) * STRIDE_BYTES;
+
+/// Keys that are read as eight interleaved streams.
+const TILE_LEN: usize = 8 * 40;
 
 /// The most keys that a pass takes.
 pub const fn capacity<K>() -> usize {
@@ -61,6 +64,7 @@ pub struct Grid<'a, K> {
 
 impl<K: Key> Grid<'_, K> {
     const STRIDE: usize = STRIDE_BYTES / size_of::<K>();
+    const END: usize = DEPTH * Self::STRIDE;
 
     /// Moves `keys` to `sorted`, in order but for the ranges that it adds to `unsorted`.
     ///
@@ -109,42 +113,55 @@ impl<K: Key> Grid<'_, K> {
     #[inline(never)]
     fn drop_in(&mut self, keys: &[K], scale: Scale, columns: usize, spilled: &mut [K]) -> usize {
         assert!(columns <= Self::STRIDE);
-        let cells = &mut self.cells[..DEPTH * Self::STRIDE];
+        let cells = &mut self.cells[..Self::END + Self::STRIDE];
         let fills = &mut self.fills[..columns];
         fills.fill(0);
         let mut spilled_count = 0;
-        let mut drop_one = |key: K| {
-            let column = scale.column(key);
-            let row_start = fills[column] as usize;
-            fills[column] += Self::STRIDE as u32;
-            if row_start < DEPTH * Self::STRIDE {
-                // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
-                unsafe { *cells.get_unchecked_mut(row_start + column) = key };
+        let mut is_clustered = false;
+        for tile in keys.chunks(TILE_LEN) {
+            let before = spilled_count;
+            let mut claim = |key: K| {
+                let column = scale.column(key);
+                let row_start = fills[column] as usize;
+                fills[column] += Self::STRIDE as u32;
+                (row_start, column)
+            };
+            if is_clustered {
+                visit_spaced(tile, #[inline(always)] |key| {
+                    let (row_start, column) = claim(key);
+                    cells[row_start.min(Self::END) + column] = key;
+                    spilled[spilled_count] = key;
+                    spilled_count += usize::from(row_start >= Self::END);
+                });
             } else {
-                std::hint::cold_path();
-                spilled[spilled_count] = key;
-                spilled_count += 1;
+                visit_spaced(tile, #[inline(always)] |key| {
+                    let (row_start, column) = claim(key);
+                    if row_start < Self::END {
+                        // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
+                        unsafe { *cells.get_unchecked_mut(row_start + column) = key };
+                    } else {
+                        std::hint::cold_path();
+                        spilled[spilled_count] = key;
+                        spilled_count += 1;
+                    }
+                });
             }
-        };
-        // Neighbours in a merge often share a column, and the second would wait for its counter.
-        const SPACING: usize = 40;
-        let (tiles, rest) = keys.as_chunks::<{ 8 * SPACING }>();
-        for tile in tiles {
-            for index in 0..SPACING {
-                unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { drop_one(tile[stream * SPACING + index]) });
-            }
+            // Beyond this share, mispredicted spills cost more than storing every key twice.
+            is_clustered = spilled_count - before > TILE_LEN / 20;
         }
-        rest.iter().copied().for_each(drop_one);
         spilled_count
     }
 
     #[inline(never)]
     fn place_spilled(&mut self, spilled: &[K], scale: Scale, sorted: &mut [K]) {
-        for &key in spilled {
-            let place = &mut self.fills[scale.column(key)];
-            let index = *place as usize;
-            *place += 1;
-            sorted[index] = key;
+        let places = &mut *self.fills;
+        for tile in spilled.chunks(TILE_LEN) {
+            visit_spaced(tile, #[inline(always)] |key| {
+                let place = &mut places[scale.column(key)];
+                let index = *place as usize;
+                *place += 1;
+                sorted[index] = key;
+            });
         }
     }
 
@@ -178,6 +195,20 @@ impl<K: Key> Grid<'_, K> {
             *row = lanes.bitcast::<V>() - offset;
         }
         rows
+    }
+}
+
+/// Visits the keys of a tile so that neighbours are eight visits apart. In a merge they often share
+/// a column, and the second would wait for the counter.
+#[inline(always)]
+fn visit_spaced<K: Key>(tile: &[K], mut visit: impl FnMut(K)) {
+    const SPACING: usize = TILE_LEN / 8;
+    if tile.len() == TILE_LEN {
+        for index in 0..SPACING {
+            unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { visit(tile[stream * SPACING + index]) });
+        }
+    } else {
+        tile.iter().copied().for_each(visit);
     }
 }
 
