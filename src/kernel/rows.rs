@@ -12,7 +12,7 @@ use rayon::prelude::*;
 
 use super::copy::with_copier;
 use super::pieces::{self, Output};
-use super::simd::{LINE_BYTES, bit_width, prefetch, prefetch_all};
+use super::simd::{LINE_BYTES, bit_width, prefetch};
 use super::words::{self, Start};
 use crate::record::Shape;
 
@@ -30,7 +30,7 @@ const FEW_ROWS: usize = 20;
 const MAX_ROUNDS: u32 = 12;
 
 /// Rows in flight from memory while rows are visited in the order of their tags.
-const AHEAD: usize = 24;
+const AHEAD: usize = 48;
 
 /// The `u64`s of scratch for this many rows.
 pub fn scratch_len(row_count: usize) -> usize {
@@ -242,10 +242,10 @@ impl<'a> Rows<'a> {
                     .iter()
                     .take_while(|&&tag| are_tied(tag, first))
                     .count();
-            for &tag in &tags.tags[fetched.max(start)..len.min(start + 2 * AHEAD)] {
+            for &tag in &tags.tags[fetched.max(start)..len.min(start + AHEAD)] {
                 prefetch(self.address(tag, known));
             }
-            fetched = len.min(start + 2 * AHEAD);
+            fetched = len.min(start + AHEAD);
             self.order(&mut tags.range(start..end), known, round);
         }
     }
@@ -345,13 +345,16 @@ impl<'a> Rows<'a> {
     /// Copies the rows of `tags` to `place`.
     fn gather(self, tags: &[u64], place: &mut [u8]) {
         let size = self.shape.row_bytes;
+        // The hardware fetches the rest of a long row.
+        let lines = size.div_ceil(LINE_BYTES).min(4);
         with_copier!(size, copy => {
             for (index, (&tag, place)) in tags.iter().zip(place.chunks_exact_mut(size)).enumerate() {
                 if let Some(&later) = tags.get(index + AHEAD) {
-                    // The hardware fetches the rest of a long row.
-                    let start = &self.bytes[self.offset(later)..][..size.min(4 * LINE_BYTES)];
-                    prefetch_all(start);
-                    prefetch(&start[start.len() - 1]);
+                    let start = self.address(later, 0);
+                    for line in 0..lines {
+                        prefetch(start.wrapping_add(line * LINE_BYTES));
+                    }
+                    prefetch(start.wrapping_add(size - 1));
                 }
                 copy(&self.bytes[self.offset(tag)..][..size], place);
             }

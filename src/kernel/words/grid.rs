@@ -83,6 +83,10 @@ impl<K: Key> Grid<'_, K> {
     {
         let columns = keys.len().div_ceil(MEAN_FILL).next_multiple_of(V::LEN);
         let scale = Scale::new(bounds, columns);
+        // Copies of the greatest key pad the columns: they sort last, and are then overwritten.
+        for row in self.cells.chunks_exact_mut(Self::STRIDE).take(DEPTH).rev() {
+            row[..columns].fill(bounds.greatest());
+        }
         let spilled = self.drop_in(keys, scale, columns, sorted);
         let spilled = &mut keys[..spilled];
         spilled.copy_from_slice(&sorted[..spilled.len()]);
@@ -173,20 +177,9 @@ impl<K: Key> Grid<'_, K> {
         L: SimdBase<S, ByteVector = V::ByteVector>,
     {
         let cells = &self.cells[first..][..(DEPTH - 1) * Self::STRIDE + V::LEN];
-        let fills = &self.fills[first..][..V::LEN];
-        let fills = V::from_fn(
-            simd,
-            #[inline(always)]
-            |lane| K::truncate(fills[lane].into()),
-        );
         let mut lanes = [offset.bitcast::<L>(); DEPTH];
-        let padding = V::splat(simd, K::truncate(K::GREATEST_LANE));
         for (row, lanes) in lanes.iter_mut().enumerate() {
-            let start = row * Self::STRIDE;
-            let keys = V::from_slice(simd, &cells[start..][..V::LEN]);
-            let start = V::splat(simd, K::truncate(start as u64));
-            let used = fills.cast_signed().simd_gt(start.cast_signed());
-            *lanes = used.select(keys + offset, padding).bitcast();
+            *lanes = (V::from_slice(simd, &cells[row * Self::STRIDE..][..V::LEN]) + offset).bitcast();
         }
         network::sort_columns(&mut lanes);
         network::transpose_squares(&mut lanes);

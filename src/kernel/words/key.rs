@@ -12,7 +12,7 @@ pub trait Key: Word {
     type Lanes<S: Simd>: SimdBase<S, ByteVector = S::u8s>;
     /// The bits of the least lane.
     const LEAST_LANE: u64;
-    /// The bits of the greatest lane, which is also the padding.
+    /// The bits of the greatest lane.
     const GREATEST_LANE: u64;
 }
 
@@ -51,6 +51,11 @@ impl Bounds {
             least: least.widen(),
             span: (greatest - least).widen(),
         }
+    }
+
+    #[inline(always)]
+    pub fn greatest<K: Key>(self) -> K {
+        K::truncate(self.least + self.span)
     }
 
     /// Whether there is a lane for every key within the bounds.

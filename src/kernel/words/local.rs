@@ -147,7 +147,7 @@ where
         &mut keys[part.start.min(last_start)..][..len]
     } else {
         padded.extend_from_slice(keys);
-        padded.resize(len, V::Element::truncate(bounds.least + bounds.span));
+        padded.resize(len, bounds.greatest());
         &mut padded
     };
     let offset = V::splat(simd, bounds.lane_offset());
