@@ -35,14 +35,14 @@ pub fn back_end() -> &'static str {
     CHOSEN.0
 }
 
-/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows: at most a 64th of
+/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows: at most a 32nd of
 /// the size of words, and a little over two for each other row.
 pub fn scratch_len(shape: Shape, row_count: usize) -> usize {
     match shape.row_bytes {
         _ if !shape.is_word() => rows::scratch_len(row_count),
         1 | 2 => 0,
-        4 => words::link_count::<u32>(row_count),
-        _ => words::link_count::<u64>(row_count),
+        4 => words::index_len::<u32>(row_count) / 2,
+        _ => words::index_len::<u64>(row_count) / 2,
     }
 }
 
@@ -64,14 +64,14 @@ fn sort_on(level: Level, shape: Shape, rows: &mut [u8], sorted: &mut [u8], scrat
             Start::InSpare,
             cast_slice_mut(rows),
             cast_slice_mut(sorted),
-            scratch,
+            cast_slice_mut(scratch),
         ),
         _ => words::sort::<u64>(
             level,
             Start::InSpare,
             cast_slice_mut(rows),
             cast_slice_mut(sorted),
-            scratch,
+            cast_slice_mut(scratch),
         ),
     }
 }

@@ -34,28 +34,28 @@ const AHEAD: usize = 48;
 
 /// The `u64`s of scratch for this many rows.
 pub fn scratch_len(row_count: usize) -> usize {
-    2 * row_count + words::link_count::<u64>(row_count)
+    2 * row_count + words::index_len::<u64>(row_count) / 2
 }
 
 /// The tags of some rows, and the room to sort them.
 struct Tags<'a> {
     tags: &'a mut [u64],
     spare: &'a mut [u64],
-    links: &'a mut [u64],
+    batches: &'a mut [u32],
 }
 
 impl<'a> Tags<'a> {
     fn new(scratch: &'a mut [u64], row_count: usize) -> Self {
         let (tags, rest) = scratch.split_at_mut(row_count);
-        let (spare, links) = rest.split_at_mut(row_count);
-        Self { tags, spare, links }
+        let (spare, batches) = rest.split_at_mut(row_count);
+        Self { tags, spare, batches: bytemuck::cast_slice_mut(batches) }
     }
 
     fn range(&mut self, range: Range<usize>) -> Tags<'_> {
         Tags {
             tags: &mut self.tags[range.clone()],
             spare: &mut self.spare[range],
-            links: self.links,
+            batches: self.batches,
         }
     }
 }
@@ -64,17 +64,17 @@ impl Output for Tags<'_> {
     fn split(self, row_count: usize) -> (Self, Self) {
         let tags = self.tags.split_at_mut(row_count);
         let spare = self.spare.split_at_mut(row_count);
-        let links = self.links.split_at_mut(words::link_count::<u64>(row_count));
+        let batches = self.batches.split_at_mut(words::index_len::<u64>(row_count));
         (
             Self {
                 tags: tags.0,
                 spare: spare.0,
-                links: links.0,
+                batches: batches.0,
             },
             Self {
                 tags: tags.1,
                 spare: spare.1,
-                links: links.1,
+                batches: batches.1,
             },
         )
     }
@@ -201,7 +201,7 @@ impl<'a> Rows<'a> {
         if len <= FEW_ROWS {
             tags.tags.sort_unstable();
         } else {
-            words::sort(self.level, Start::InPlace, tags.spare, tags.tags, tags.links);
+            words::sort(self.level, Start::InPlace, tags.spare, tags.tags, tags.batches);
         }
         let known = shared + self.tagged_bits();
         if known < key_bits {

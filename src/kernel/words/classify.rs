@@ -6,8 +6,9 @@ use super::key::{Bounds, Key};
 use super::{grid, local};
 use crate::kernel::simd::bit_width;
 
-/// Each bucket has a line being written; beyond this many, too few of them are in L1.
-pub const MAX_BUCKETS: usize = 1024;
+/// Each bucket has a cache line being written, so more of them make a slower partition. The most
+/// is still faster than a further pass, so is used where fewer would need one.
+pub const MAX_BUCKETS: usize = 2048;
 
 /// Sampled keys for each bucket.
 const OVERSAMPLING: usize = 8;
@@ -185,8 +186,10 @@ impl<K: Key> Classifier<K> {
     /// A classifier that parts `keys` unless all are equal. The sample is random, so that no input
     /// is slow but by chance; the sorted result does not depend on it.
     pub fn for_keys(level: Level, keys: &[K]) -> Self {
-        let wanted = 2 * keys.len() / grid::capacity::<K>();
-        let buckets = wanted.next_power_of_two().clamp(64, MAX_BUCKETS);
+        // Half-full grids on average leave room for chance and for uneven densities.
+        let full_grids = keys.len() / grid::capacity::<K>();
+        let most = if full_grids < MAX_BUCKETS / 2 { MAX_BUCKETS / 2 } else { MAX_BUCKETS };
+        let buckets = (2 * full_grids).next_power_of_two().clamp(64, most);
         let mut sample = vec![K::default(); buckets * OVERSAMPLING];
         local::sort(level, &mut sample, |stage, _| {
             let mut random = fastrand::Rng::new();

@@ -32,6 +32,14 @@ pub const fn capacity<K>() -> usize {
     ROW_BYTES / size_of::<K>() * MEAN_FILL
 }
 
+/// Whether a grid takes this many keys and, going by a sorted `sample` of them, would part them well.
+#[inline(always)]
+pub fn suits<K: Key>(key_count: usize, bounds: Bounds, sample: &[K]) -> bool {
+    let column_span = bounds.span / key_count as u64 * MEAN_FILL as u64;
+    let close = sample.windows(2).filter(|pair| (pair[1] - pair[0]).widen() <= column_span);
+    key_count <= capacity::<K>() && bounds.fit_lanes::<K>() && close.count() <= sample.len() / 3
+}
+
 /// Sends keys to columns, in order.
 #[derive(Clone, Copy)]
 struct Scale {

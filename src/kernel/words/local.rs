@@ -1,8 +1,8 @@
 //! Sorts as many keys as stay in one core's cache.
 //!
 //! Each step finds the exact bounds of a range on the stage, and writes it back by the pass that
-//! suits its size and span. A pass leaves only ranges of a far smaller span or size unsorted, so no
-//! input is quadratic.
+//! suits it: a count, a grid, or a split around a pivot. The first two leave only ranges of a far
+//! smaller span unsorted, and pivots are random, so no input is quadratic.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -12,18 +12,21 @@ use fearless_simd::prelude::*;
 
 use super::grid::{self, Grid};
 use super::key::{Bounds, Key};
-use super::network::{self, DEPTH};
-use super::passes;
+use super::network::DEPTH;
+use super::quick;
 use crate::kernel::simd::{LINE_BYTES, Word, dispatch};
 
-/// The stage and the grid together are about the size of L2.
-const STAGE_BYTES: usize = 256 << 10;
+/// Two grids' worth of keys. The stage and the grid together are about the size of L2.
+const STAGE_BYTES: usize = 2 * grid::capacity::<u8>();
 
 /// The size of a thread's arena, which holds the stage and the grid, or the partition's buffers.
 pub const ARENA_BYTES: usize = STAGE_BYTES + grid::CELLS_BYTES;
 
 /// As many counters as fit L1.
 const COUNTERS: usize = 8192;
+
+/// Fewer keys reach a network sooner by splits than by a grid.
+const MIN_GRID_LEN: usize = 512;
 
 /// The most keys that [`sort`] takes.
 pub const fn capacity<K>() -> usize {
@@ -34,6 +37,7 @@ pub const fn capacity<K>() -> usize {
 struct Workspace {
     arena: Vec<u8>,
     counters: Vec<u32>,
+    random: fastrand::Rng,
     /// What the current pass has left unsorted, within its own range.
     found: Vec<Range<usize>>,
     /// The ranges that need another pass.
@@ -44,6 +48,7 @@ thread_local! {
     static WORKSPACE: RefCell<Workspace> = RefCell::new(Workspace {
         arena: vec![0; ARENA_BYTES + LINE_BYTES],
         counters: vec![0; COUNTERS],
+        random: fastrand::Rng::new(),
         found: Vec::new(),
         unsorted: Vec::new(),
     });
@@ -88,33 +93,35 @@ impl Workspace {
         while let Some(range) = next {
             let (keys, place) = (&mut stage[..range.len()], &mut sorted[range.clone()]);
             let bounds = Bounds::of(keys);
-            let fit_lanes = bounds.fit_lanes::<V::Element>();
             let found = &mut self.found;
             if bounds.span == 0 {
                 place.copy_from_slice(keys);
-            } else if keys.len() <= DEPTH * V::LEN {
+            } else if bounds.span < keys.len().min(COUNTERS) as u64 {
+                count_values(keys, bounds, &mut self.counters, place);
+            } else if keys.len() < MIN_GRID_LEN {
                 place.copy_from_slice(keys);
                 found.push(0..keys.len());
-            } else if bounds.span < keys.len().min(COUNTERS) as u64 {
-                passes::count_values(keys, bounds, &mut self.counters, place);
-            } else if let Some(key) = passes::frequent_key(keys) {
-                passes::split_around(keys, key, place, found);
-            } else if fit_lanes && keys.len() <= grid::capacity::<V::Element>() {
-                let mut grid = Grid {
-                    cells,
-                    fills: &mut self.counters,
-                };
-                grid.sort::<S, V, L>(simd, keys, bounds, place, found);
             } else {
-                passes::split_by_radix(keys, bounds, place, found);
+                let sample = quick::sample::<_, 15>(keys, &mut self.random);
+                if grid::suits(keys.len(), bounds, &sample) {
+                    let mut grid = Grid { cells, fills: &mut self.counters };
+                    grid.sort::<S, V, L>(simd, keys, bounds, place, found);
+                } else {
+                    place.copy_from_slice(keys);
+                    found.extend(quick::split::<S, V>(simd, place, sample[sample.len() / 2], stage));
+                }
             }
 
-            for part in self.found.drain(..) {
-                if part.len() > DEPTH * V::LEN {
-                    self.unsorted
-                        .push(range.start + part.start..range.start + part.end);
-                } else if !passes::are_equal(&place[part.clone()]) {
-                    sort_few::<S, V, L>(simd, place, part, bounds);
+            while let Some(part) = self.found.pop() {
+                let keys = &mut place[part.clone()];
+                if keys.len() >= MIN_GRID_LEN {
+                    self.unsorted.push(range.start + part.start..range.start + part.end);
+                } else if keys.len() > DEPTH * V::LEN {
+                    let [_, pivot, _] = quick::sample(keys, &mut self.random);
+                    let sides = quick::split::<S, V>(simd, keys, pivot, stage);
+                    self.found.extend(sides.map(|side| part.start + side.start..part.start + side.end));
+                } else if keys.len() > 1 && keys[1..] != keys[..keys.len() - 1] {
+                    quick::sort_few::<S, V, L>(simd, place, part, bounds);
                 }
             }
             next = self.unsorted.pop();
@@ -125,42 +132,24 @@ impl Workspace {
     }
 }
 
-/// Sorts a `part` of `keys` that one network holds. The other keys are on the right side of it,
-/// so those beside it serve as padding. All are within `bounds`.
+/// A counting sort, for keys with fewer possible values than `counters`.
 #[inline(always)]
-fn sort_few<S: Simd, V, L>(simd: S, keys: &mut [V::Element], part: Range<usize>, bounds: Bounds)
-where
-    V: SimdInt<S, Element: Key>,
-    L: SimdBase<S, ByteVector = V::ByteVector>,
-{
-    if !bounds.fit_lanes::<V::Element>() {
-        return keys[part].sort_unstable();
+fn count_values<K: Key>(keys: &[K], bounds: Bounds, counters: &mut [u32], sorted: &mut [K]) {
+    /// Writing this many copies whatever the count saves a mispredicted branch for most values.
+    const BURST: usize = 16;
+    let counters = &mut counters[..=bounds.span as usize];
+    counters.fill(0);
+    for key in keys {
+        counters[(key.widen() - bounds.least) as usize] += 1;
     }
-    let row_count = part
-        .len()
-        .div_ceil(V::LEN)
-        .next_power_of_two()
-        .clamp(4, DEPTH);
-    let len = row_count * V::LEN;
-    let mut padded = Vec::new();
-    let window = if let Some(last_start) = keys.len().checked_sub(len) {
-        &mut keys[part.start.min(last_start)..][..len]
-    } else {
-        padded.extend_from_slice(keys);
-        padded.resize(len, bounds.greatest());
-        &mut padded
-    };
-    let offset = V::splat(simd, bounds.lane_offset());
-    let rows = &mut [offset.bitcast::<L>(); DEPTH][..row_count];
-    for (row, keys) in rows.iter_mut().zip(window.chunks_exact(V::LEN)) {
-        *row = (V::from_slice(simd, keys) + offset).bitcast();
-    }
-    network::sort_all(rows);
-    for (row, keys) in rows.iter().zip(window.chunks_exact_mut(V::LEN)) {
-        (row.bitcast::<V>() - offset).store_slice(keys);
-    }
-    if let Some(sorted) = padded.get(..keys.len()) {
-        keys.copy_from_slice(sorted);
+    let mut rest = sorted;
+    for (above, &count) in counters.iter().enumerate() {
+        let (key, count) = (K::truncate(bounds.least + above as u64), count as usize);
+        match rest.first_chunk_mut() {
+            Some(burst) if count <= BURST => *burst = [key; BURST],
+            _ => rest[..count].fill(key),
+        }
+        rest = &mut rest[count..];
     }
 }
 

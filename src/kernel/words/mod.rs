@@ -10,7 +10,7 @@ mod key;
 mod local;
 mod network;
 mod partition;
-mod passes;
+mod quick;
 
 use std::ops::Range;
 
@@ -19,17 +19,13 @@ use rayon::prelude::*;
 
 use self::classify::Classifier;
 pub use self::key::Key;
-use self::partition::{Stripe, batch_len};
+pub use self::partition::index_len;
+use self::partition::{MAX_STRIPE_LEN, Stripe};
 use super::pieces;
 use super::simd::{dispatch, prefetch_all};
 
 /// Keys in a task that only scans or copies: enough to hide the cost of a task.
 const SCAN_LEN: usize = 1 << 15;
-
-/// The links that [`sort`] needs for this many keys.
-pub fn link_count<K>(key_count: usize) -> usize {
-    key_count / batch_len::<K>()
-}
 
 /// Which buffer holds the keys when a sort starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,13 +34,14 @@ pub enum Start {
     InPlace,
 }
 
-/// Leaves the keys in `sorted`, in order, and clobbers `spare`, which has the same length.
+/// Leaves the keys in `sorted`, in order, and clobbers `spare`, which has the same length, and
+/// `index`, whose length is [`index_len`].
 pub fn sort<K: Key>(
     level: Level,
     start: Start,
     spare: &mut [K],
     sorted: &mut [K],
-    links: &mut [u64],
+    index: &mut [u32],
 ) {
     let in_place = start == Start::InPlace;
     if sorted.len() <= local::capacity::<K>() {
@@ -70,10 +67,10 @@ pub fn sort<K: Key>(
         });
     } else {
         let classifier = Classifier::for_keys(level, keys);
-        let stripes = partition(&classifier, in_place.then_some(&mut *sorted), spare, links);
+        let stripes = partition(&classifier, in_place.then_some(&mut *sorted), spare, index);
         let lens = sort_small_buckets(level, &stripes, classifier.bucket_count(), sorted);
         drop(stripes);
-        sort_large_buckets(level, &lens, spare, sorted, links);
+        sort_large_buckets(level, &lens, spare, sorted, index);
     }
 }
 
@@ -98,19 +95,19 @@ fn partition<'a, K: Key>(
     classifier: &Classifier<K>,
     mut source: Option<&mut [K]>,
     keys: &'a mut [K],
-    mut links: &'a mut [u64],
+    mut index: &'a mut [u32],
 ) -> Vec<Stripe<'a, K>> {
     let share = keys.len().div_ceil(rayon::current_num_threads());
-    let stripe_len = share.max(local::capacity::<K>());
+    let stripe_len = share.clamp(local::capacity::<K>(), MAX_STRIPE_LEN);
     let mut tasks = Vec::new();
     for keys in keys.chunks_mut(stripe_len) {
         let source = source.as_mut().map(|source| take(source, keys.len()));
-        let links = take(&mut links, link_count::<K>(keys.len()));
-        tasks.push((source, keys, links));
+        let index = take(&mut index, index_len::<K>(keys.len()));
+        tasks.push((source, keys, index));
     }
     tasks
         .into_par_iter()
-        .map(|(source, keys, links)| Stripe::partition(classifier, source, keys, links))
+        .map(|(source, keys, index)| Stripe::partition(classifier, source, keys, index))
         .collect()
 }
 
@@ -151,7 +148,7 @@ fn sort_large_buckets<K: Key>(
     lens: &[usize],
     mut spare: &mut [K],
     mut sorted: &mut [K],
-    mut links: &mut [u64],
+    mut index: &mut [u32],
 ) {
     let mut tasks = Vec::new();
     for &len in lens {
@@ -160,15 +157,15 @@ fn sort_large_buckets<K: Key>(
             tasks.push((
                 take(&mut spare, len),
                 bucket,
-                take(&mut links, link_count::<K>(len)),
+                take(&mut index, index_len::<K>(len)),
             ));
         }
     }
     tasks
         .into_par_iter()
         .with_max_len(1)
-        .for_each(|(spare, bucket, links)| {
-            sort(level, Start::InPlace, spare, bucket, links);
+        .for_each(|(spare, bucket, index)| {
+            sort(level, Start::InPlace, spare, bucket, index);
         });
 }
 

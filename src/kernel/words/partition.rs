@@ -1,8 +1,8 @@
 //! The radix pass over memory, with no counting pass and no scattered writes.
 //!
 //! Keys collect in a buffer for each bucket. A full buffer is written as a *batch* over keys that
-//! have just been read, so are still in cache, and is linked to its bucket's previous batch. What
-//! is left in the buffers at the end fills the end of the stripe exactly.
+//! have just been read, so are still in cache, and its bucket is noted. What is left in the
+//! buffers at the end fills the end of the stripe exactly.
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -12,28 +12,41 @@ use super::key::Key;
 use super::local;
 use crate::kernel::simd::{prefetch_ahead, prefetch_all, unroll};
 
-/// The buffers of all buckets fill the arena.
+/// Longer batches are copied and fetched faster. They are halved where the buffers of all buckets
+/// would not fit the arena.
 const BATCH_BYTES: usize = 512;
-const _: () = assert!(MAX_BUCKETS * BATCH_BYTES <= local::ARENA_BYTES);
+const MIN_BATCH_BYTES: usize = BATCH_BYTES / 2;
+const _: () = assert!(MAX_BUCKETS * MIN_BATCH_BYTES <= local::ARENA_BYTES);
 
-/// The keys in a batch. A partition needs one link for each whole batch.
-pub const fn batch_len<K>() -> usize {
-    BATCH_BYTES / size_of::<K>()
+/// The most keys in a stripe, so that a batch's number fits 32 bits.
+pub const MAX_STRIPE_LEN: usize = 1 << 31;
+
+/// The entries that a partition of this many keys needs to find its batches: two for each.
+pub fn index_len<K>(key_count: usize) -> usize {
+    key_count / (MIN_BATCH_BYTES / size_of::<K>()) * 2
+}
+
+fn batch_len<K>(bucket_count: usize) -> usize {
+    let fits = bucket_count * BATCH_BYTES <= local::ARENA_BYTES;
+    (if fits { BATCH_BYTES } else { MIN_BATCH_BYTES }) / size_of::<K>()
 }
 
 /// Where a bucket's keys are in a stripe.
-#[derive(Clone, Default)]
-struct Chain {
-    batch_count: usize,
-    last_batch: usize,
+#[derive(Clone)]
+struct Bucket {
+    /// A range of the stripe's list of batches.
+    batches: Range<usize>,
+    /// A range of the stripe's keys.
     rest: Range<usize>,
 }
 
 /// One thread's share of the keys, partitioned.
 pub struct Stripe<'a, K> {
     keys: &'a [K],
-    links: &'a [u64],
-    chains: Vec<Chain>,
+    batch_len: usize,
+    /// The numbers of the batches, bucket after bucket.
+    batches: &'a [u32],
+    buckets: Vec<Bucket>,
 }
 
 impl<'a, K: Key> Stripe<'a, K> {
@@ -42,74 +55,81 @@ impl<'a, K: Key> Stripe<'a, K> {
         classifier: &Classifier<K>,
         source: Option<&mut [K]>,
         keys: &'a mut [K],
-        links: &'a mut [u64],
+        index: &'a mut [u32],
     ) -> Self {
-        let mut chains = vec![Chain::default(); classifier.bucket_count()];
-        local::with_arena(|buffers| {
-            let mut buffers = Buffers::new(buffers);
-            let output = Cell::from_mut(&mut *keys).as_slice_of_cells();
-            let input = source.map_or(output, |source| Cell::from_mut(source).as_slice_of_cells());
-            let mut writer = Writer {
-                output,
-                links: &mut *links,
-                chains: &mut chains,
-                batch_count: 0,
-            };
+        let batch_len = batch_len::<K>(classifier.bucket_count());
+        let (owners, batches) = index.split_at_mut(index.len() / 2);
+        let output = Cell::from_mut(&mut *keys).as_slice_of_cells();
+        let input = source.map_or(output, |source| Cell::from_mut(source).as_slice_of_cells());
+        let mut writer = Writer { output, owners, batch_len, batch_count: 0 };
+        let rests = local::with_arena(|arena| {
+            let mut buffers = Buffers::new(arena, classifier.bucket_count(), batch_len);
             match classifier {
                 Classifier::Radix(radix) => buffers.pass(radix, input, &mut writer),
                 Classifier::Curve(curve) => buffers.pass(curve, input, &mut writer),
                 Classifier::Tree(tree) => buffers.pass(tree, input, &mut writer),
             }
-            writer.finish(&buffers);
+            writer.write_rests(&buffers)
         });
-        Self {
-            keys,
-            links,
-            chains,
-        }
+        let lists = list_batches(&writer.owners[..writer.batch_count], rests.len(), batches);
+        let buckets = lists.into_iter().zip(rests).map(|(batches, rest)| Bucket { batches, rest }).collect();
+        Self { keys, batch_len, batches, buckets }
     }
 
     /// The number of keys in `bucket`.
     pub fn len(&self, bucket: usize) -> usize {
-        let chain = &self.chains[bucket];
-        chain.batch_count * batch_len::<K>() + chain.rest.len()
+        let Bucket { batches, rest } = &self.buckets[bucket];
+        batches.len() * self.batch_len + rest.len()
     }
 
     /// Fills `place` with the keys of `bucket`.
     pub fn collect(&self, bucket: usize, place: &mut [K]) {
         /// Batches in flight from memory.
-        const AHEAD: usize = 4;
-        let chain = &self.chains[bucket];
-        let batches = || {
-            std::iter::successors(Some(chain.last_batch), |&batch| {
-                self.links.get(batch).map(|&link| link as usize)
-            })
-            .take(chain.batch_count)
-            .map(|batch| &self.keys[batch * batch_len::<K>()..][..batch_len::<K>()])
-        };
-        let mut ahead = batches();
+        const AHEAD: usize = 6;
+        let Bucket { batches, rest } = self.buckets[bucket].clone();
+        let batch = |&number: &u32| &self.keys[number as usize * self.batch_len..][..self.batch_len];
+        let batches = self.batches[batches].iter().map(batch);
+        let mut ahead = batches.clone();
         ahead.by_ref().take(AHEAD).for_each(prefetch_all);
-        let (rest, whole) = place.split_at_mut(chain.rest.len());
-        rest.copy_from_slice(&self.keys[chain.rest.clone()]);
-        for (place, batch) in whole.chunks_exact_mut(batch_len::<K>()).zip(batches()) {
+        let (front, whole) = place.split_at_mut(rest.len());
+        front.copy_from_slice(&self.keys[rest]);
+        for (place, batch) in whole.chunks_exact_mut(self.batch_len).zip(batches) {
             prefetch_all(ahead.next().unwrap_or_default());
             place.copy_from_slice(batch);
         }
     }
 }
 
+/// Sorts the batches' numbers by their `owners` into `batches`, and returns each bucket's range.
+fn list_batches(owners: &[u32], bucket_count: usize, batches: &mut [u32]) -> Vec<Range<usize>> {
+    let mut lists = vec![0..0; bucket_count];
+    for &owner in owners {
+        lists[owner as usize].end += 1;
+    }
+    let mut start = 0;
+    for list in &mut lists {
+        start += std::mem::replace(list, start..start).end;
+    }
+    for (number, &owner) in (0..).zip(owners) {
+        let list = &mut lists[owner as usize];
+        batches[list.end] = number;
+        list.end += 1;
+    }
+    lists
+}
+
 /// A batch's worth of room for each bucket.
 struct Buffers<'a, K> {
     keys: &'a mut [K],
     /// The next free place in each bucket's room.
-    ends: [u32; MAX_BUCKETS],
+    ends: Vec<u32>,
 }
 
 impl<'a, K: Key> Buffers<'a, K> {
-    fn new(arena: &'a mut [K]) -> Self {
-        let ends = std::array::from_fn(|bucket| (bucket * batch_len::<K>()) as u32);
+    fn new(arena: &'a mut [K], bucket_count: usize, batch_len: usize) -> Self {
+        let ends = (0..bucket_count).map(|bucket| (bucket * batch_len) as u32).collect();
         Self {
-            keys: &mut arena[..MAX_BUCKETS * batch_len::<K>()],
+            keys: &mut arena[..bucket_count * batch_len],
             ends,
         }
     }
@@ -117,14 +137,16 @@ impl<'a, K: Key> Buffers<'a, K> {
     /// Passes all of `input` through the buffers.
     #[inline(never)]
     fn pass(&mut self, rule: &impl Classify<K>, input: &[Cell<K>], writer: &mut Writer<K>) {
-        let (buffers, ends) = (&mut *self.keys, &mut self.ends);
+        let (buffers, ends) = (&mut *self.keys, &mut *self.ends);
+let batch_len = writer.batch_len;
+assert!(batch_len.is_power_of_two() && buffers.len() == ends.len() * batch_len);
         let mut push = |key: K, bucket: usize| {
             let place = ends[bucket] as usize;
             ends[bucket] += 1;
             // SAFETY: an end stays inside its bucket's room, as it is set back on leaving it.
             unsafe { *buffers.get_unchecked_mut(place) = key };
-            if (place + 1).is_multiple_of(batch_len::<K>()) {
-                ends[bucket] -= batch_len::<K>() as u32;
+            if (place + 1) & (batch_len - 1) == 0 {
+                ends[bucket] -= batch_len as u32;
                 writer.write_batch(bucket, buffers);
             }
         };
@@ -143,8 +165,9 @@ impl<'a, K: Key> Buffers<'a, K> {
 /// Writes batches to a stripe, never beyond the keys that have been read.
 struct Writer<'a, K> {
     output: &'a [Cell<K>],
-    links: &'a mut [u64],
-    chains: &'a mut [Chain],
+    /// The bucket of each batch.
+    owners: &'a mut [u32],
+    batch_len: usize,
     batch_count: usize,
 }
 
@@ -152,31 +175,27 @@ impl<K: Key> Writer<'_, K> {
     #[cold]
     #[inline(never)]
     fn write_batch(&mut self, bucket: usize, buffers: &[K]) {
-        self.write_at(
-            self.batch_count * batch_len::<K>(),
-            &buffers[bucket * batch_len::<K>()..][..batch_len::<K>()],
-        );
-        let chain = &mut self.chains[bucket];
-        self.links[self.batch_count] = chain.last_batch as u64;
-        chain.last_batch = self.batch_count;
-        chain.batch_count += 1;
+        let batch = &buffers[bucket * self.batch_len..][..self.batch_len];
+        self.write_at(self.batch_count * self.batch_len, batch);
+        self.owners[self.batch_count] = bucket as u32;
         self.batch_count += 1;
     }
 
-    #[inline(always)]
+    /// Empties the buffers, and returns where each went.
+    fn write_rests(&self, buffers: &Buffers<K>) -> Vec<Range<usize>> {
+        let mut end = self.batch_count * self.batch_len;
+        let write = |(bucket, &buffer_end): (usize, &u32)| {
+            let rest = &buffers.keys[bucket * self.batch_len..buffer_end as usize];
+            self.write_at(end, rest);
+            end += rest.len();
+            end - rest.len()..end
+        };
+        buffers.ends.iter().enumerate().map(write).collect()
+    }
+
     fn write_at(&self, start: usize, keys: &[K]) {
         for (place, &key) in self.output[start..][..keys.len()].iter().zip(keys) {
             place.set(key);
-        }
-    }
-
-    fn finish(self, buffers: &Buffers<K>) {
-        let mut start = self.batch_count * batch_len::<K>();
-        for bucket in 0..self.chains.len() {
-            let rest = &buffers.keys[bucket * batch_len::<K>()..buffers.ends[bucket] as usize];
-            self.write_at(start, rest);
-            self.chains[bucket].rest = start..start + rest.len();
-            start += rest.len();
         }
     }
 }
