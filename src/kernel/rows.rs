@@ -48,7 +48,11 @@ impl<'a> Tags<'a> {
     fn new(scratch: &'a mut [u64], row_count: usize) -> Self {
         let (tags, rest) = scratch.split_at_mut(row_count);
         let (spare, batches) = rest.split_at_mut(row_count);
-        Self { tags, spare, batches: bytemuck::cast_slice_mut(batches) }
+        Self {
+            tags,
+            spare,
+            batches: bytemuck::cast_slice_mut(batches),
+        }
     }
 
     fn range(&mut self, range: Range<usize>) -> Tags<'_> {
@@ -64,7 +68,9 @@ impl Output for Tags<'_> {
     fn split(self, row_count: usize) -> (Self, Self) {
         let tags = self.tags.split_at_mut(row_count);
         let spare = self.spare.split_at_mut(row_count);
-        let batches = self.batches.split_at_mut(words::index_len::<u64>(row_count));
+        let batches = self
+            .batches
+            .split_at_mut(words::index_len::<u64>(row_count));
         (
             Self {
                 tags: tags.0,
@@ -160,8 +166,11 @@ impl<'a> Rows<'a> {
                     start += part.len();
                 }
                 if !pieces::are_in_order(parts, compare) {
-                    let ends = parts.iter().flat_map(|part| [part.start as u64, part.end as u64 - 1]);
-                    let known = self.shared_bits(parts[0].start as u64, &ends.collect::<Vec<_>>(), 0);
+                    let ends = parts
+                        .iter()
+                        .flat_map(|part| [part.start as u64, part.end as u64 - 1]);
+                    let known =
+                        self.shared_bits(parts[0].start as u64, &ends.collect::<Vec<_>>(), 0);
                     self.order(&mut piece.tags, known, 0);
                 }
                 self.gather(piece.tags.tags, piece.merged);
@@ -188,7 +197,10 @@ impl<'a> Rows<'a> {
             self.shared_bits(first, tags.tags, known)
         } else {
             let tasks = tags.tags.par_chunks(TASK_ROWS);
-            tasks.map(|tags| self.shared_bits(first, tags, known)).min().unwrap_or(known)
+            tasks
+                .map(|tags| self.shared_bits(first, tags, known))
+                .min()
+                .unwrap_or(known)
         };
         if shared == key_bits {
             return;
@@ -196,12 +208,20 @@ impl<'a> Rows<'a> {
         if len <= TASK_ROWS {
             self.retag(tags.tags, shared);
         } else {
-            tags.tags.par_chunks_mut(TASK_ROWS).for_each(|tags| self.retag(tags, shared));
+            tags.tags
+                .par_chunks_mut(TASK_ROWS)
+                .for_each(|tags| self.retag(tags, shared));
         }
         if len <= FEW_ROWS {
             tags.tags.sort_unstable();
         } else {
-            words::sort(self.level, Start::InPlace, tags.spare, tags.tags, tags.batches);
+            words::sort(
+                self.level,
+                Start::InPlace,
+                tags.spare,
+                tags.tags,
+                tags.batches,
+            );
         }
         let known = shared + self.tagged_bits();
         if known < key_bits {

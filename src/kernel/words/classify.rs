@@ -188,8 +188,20 @@ impl<K: Key> Classifier<K> {
     pub fn for_keys(level: Level, keys: &[K]) -> Self {
         // Half-full grids on average leave room for chance and for uneven densities.
         let full_grids = keys.len() / grid::capacity::<K>();
-        let most = if full_grids < MAX_BUCKETS / 2 { MAX_BUCKETS / 2 } else { MAX_BUCKETS };
-        let buckets = (2 * full_grids).next_power_of_two().clamp(64, most);
+        let most = if full_grids < MAX_BUCKETS / 2 {
+            MAX_BUCKETS / 2
+        } else {
+            MAX_BUCKETS
+        };
+        Self::with_buckets(
+            level,
+            keys,
+            (2 * full_grids).next_power_of_two().clamp(64, most),
+        )
+    }
+
+    /// The same with at most this many buckets, a power of two.
+    pub fn with_buckets(level: Level, keys: &[K], buckets: usize) -> Self {
         let mut sample = vec![K::default(); buckets * OVERSAMPLING];
         local::sort(level, &mut sample, |stage, _| {
             let mut random = fastrand::Rng::new();

@@ -32,12 +32,14 @@ pub const fn capacity<K>() -> usize {
     ROW_BYTES / size_of::<K>() * MEAN_FILL
 }
 
-/// Whether a grid takes this many keys and, going by a sorted `sample` of them, would part them well.
+/// Whether, going by a sorted `sample`, many of the keys would fall into a few columns.
 #[inline(always)]
-pub fn suits<K: Key>(key_count: usize, bounds: Bounds, sample: &[K]) -> bool {
+pub fn would_crowd<K: Key>(key_count: usize, bounds: Bounds, sample: &[K]) -> bool {
     let column_span = bounds.span / key_count as u64 * MEAN_FILL as u64;
-    let close = sample.windows(2).filter(|pair| (pair[1] - pair[0]).widen() <= column_span);
-    key_count <= capacity::<K>() && bounds.fit_lanes::<K>() && close.count() <= sample.len() / 3
+    let close = sample
+        .windows(2)
+        .filter(|pair| (pair[1] - pair[0]).widen() <= column_span);
+    close.count() > sample.len() / 3
 }
 
 /// Sends keys to columns, in order.
@@ -139,24 +141,32 @@ impl<K: Key> Grid<'_, K> {
                 (row_start, column)
             };
             if is_clustered {
-                visit_spaced(tile, #[inline(always)] |key| {
-                    let (row_start, column) = claim(key);
-                    cells[row_start.min(Self::END) + column] = key;
-                    spilled[spilled_count] = key;
-                    spilled_count += usize::from(row_start >= Self::END);
-                });
-            } else {
-                visit_spaced(tile, #[inline(always)] |key| {
-                    let (row_start, column) = claim(key);
-                    if row_start < Self::END {
-                        // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
-                        unsafe { *cells.get_unchecked_mut(row_start + column) = key };
-                    } else {
-                        std::hint::cold_path();
+                visit_spaced(
+                    tile,
+                    #[inline(always)]
+                    |key| {
+                        let (row_start, column) = claim(key);
+                        cells[row_start.min(Self::END) + column] = key;
                         spilled[spilled_count] = key;
-                        spilled_count += 1;
-                    }
-                });
+                        spilled_count += usize::from(row_start >= Self::END);
+                    },
+                );
+            } else {
+                visit_spaced(
+                    tile,
+                    #[inline(always)]
+                    |key| {
+                        let (row_start, column) = claim(key);
+                        if row_start < Self::END {
+                            // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
+                            unsafe { *cells.get_unchecked_mut(row_start + column) = key };
+                        } else {
+                            std::hint::cold_path();
+                            spilled[spilled_count] = key;
+                            spilled_count += 1;
+                        }
+                    },
+                );
             }
             // Beyond this share, mispredicted spills cost more than storing every key twice.
             is_clustered = spilled_count - before > TILE_LEN / 20;
@@ -168,12 +178,16 @@ impl<K: Key> Grid<'_, K> {
     fn place_spilled(&mut self, spilled: &[K], scale: Scale, sorted: &mut [K]) {
         let places = &mut *self.fills;
         for tile in spilled.chunks(TILE_LEN) {
-            visit_spaced(tile, #[inline(always)] |key| {
-                let place = &mut places[scale.column(key)];
-                let index = *place as usize;
-                *place += 1;
-                sorted[index] = key;
-            });
+            visit_spaced(
+                tile,
+                #[inline(always)]
+                |key| {
+                    let place = &mut places[scale.column(key)];
+                    let index = *place as usize;
+                    *place += 1;
+                    sorted[index] = key;
+                },
+            );
         }
     }
 
@@ -187,7 +201,8 @@ impl<K: Key> Grid<'_, K> {
         let cells = &self.cells[first..][..(DEPTH - 1) * Self::STRIDE + V::LEN];
         let mut lanes = [offset.bitcast::<L>(); DEPTH];
         for (row, lanes) in lanes.iter_mut().enumerate() {
-            *lanes = (V::from_slice(simd, &cells[row * Self::STRIDE..][..V::LEN]) + offset).bitcast();
+            *lanes =
+                (V::from_slice(simd, &cells[row * Self::STRIDE..][..V::LEN]) + offset).bitcast();
         }
         network::sort_columns(&mut lanes);
         network::transpose_squares(&mut lanes);

@@ -20,13 +20,17 @@ use crate::kernel::simd::{LINE_BYTES, Word, dispatch};
 const STAGE_BYTES: usize = 2 * grid::capacity::<u8>();
 
 /// The size of a thread's arena, which holds the stage and the grid, or the partition's buffers.
-pub const ARENA_BYTES: usize = STAGE_BYTES + grid::CELLS_BYTES;
+pub const ARENA_BYTES: usize = 2 * STAGE_BYTES;
+const _: () = assert!(grid::CELLS_BYTES <= STAGE_BYTES);
 
 /// As many counters as fit L1.
 const COUNTERS: usize = 8192;
 
 /// Fewer keys reach a network sooner by splits than by a grid.
 const MIN_GRID_LEN: usize = 512;
+
+/// Enough keys to show a cluster that holds a third of a range.
+const SAMPLE_LEN: usize = 15;
 
 /// The most keys that [`sort`] takes.
 pub const fn capacity<K>() -> usize {
@@ -38,7 +42,7 @@ struct Workspace {
     arena: Vec<u8>,
     counters: Vec<u32>,
     random: fastrand::Rng,
-    /// What the current pass has left unsorted, within its own range.
+    /// What the current pass has left unsorted, among the keys that it wrote.
     found: Vec<Range<usize>>,
     /// The ranges that need another pass.
     unsorted: Vec<Range<usize>>,
@@ -88,45 +92,91 @@ impl Workspace {
         V: SimdInt<S, Element: Key>,
         L: SimdBase<S, ByteVector = V::ByteVector>,
     {
-        let (stage, cells) = aligned(&mut self.arena).split_at_mut(capacity::<V::Element>());
-        let mut next = (!sorted.is_empty()).then_some(0..sorted.len());
-        while let Some(range) = next {
-            let (keys, place) = (&mut stage[..range.len()], &mut sorted[range.clone()]);
-            let bounds = Bounds::of(keys);
-            let found = &mut self.found;
-            if bounds.span == 0 {
-                place.copy_from_slice(keys);
-            } else if bounds.span < keys.len().min(COUNTERS) as u64 {
-                count_values(keys, bounds, &mut self.counters, place);
-            } else if keys.len() < MIN_GRID_LEN {
-                place.copy_from_slice(keys);
-                found.push(0..keys.len());
-            } else {
-                let sample = quick::sample::<_, 15>(keys, &mut self.random);
-                if grid::suits(keys.len(), bounds, &sample) {
-                    let mut grid = Grid { cells, fills: &mut self.counters };
-                    grid.sort::<S, V, L>(simd, keys, bounds, place, found);
-                } else {
-                    place.copy_from_slice(keys);
-                    found.extend(quick::split::<S, V>(simd, place, sample[sample.len() / 2], stage));
-                }
+        let mut staged = 0..sorted.len();
+        while !staged.is_empty() {
+            let place = &mut sorted[staged.clone()];
+            let bounds = Bounds::of(&aligned::<V::Element>(&mut self.arena)[..place.len()]);
+            let still_staged = self.pass::<S, V, L>(simd, place, bounds);
+            self.finish_short_ranges::<S, V, L>(
+                simd,
+                &mut place[still_staged..],
+                staged.start + still_staged,
+                bounds,
+            );
+            staged.end = staged.start + still_staged;
+            if staged.is_empty() {
+                staged = self.unsorted.pop().unwrap_or_default();
+                aligned(&mut self.arena)[..staged.len()].copy_from_slice(&sorted[staged.clone()]);
             }
+        }
+    }
 
-            while let Some(part) = self.found.pop() {
-                let keys = &mut place[part.clone()];
-                if keys.len() >= MIN_GRID_LEN {
-                    self.unsorted.push(range.start + part.start..range.start + part.end);
-                } else if keys.len() > DEPTH * V::LEN {
-                    let [_, pivot, _] = quick::sample(keys, &mut self.random);
-                    let sides = quick::split::<S, V>(simd, keys, pivot, stage);
-                    self.found.extend(sides.map(|side| part.start + side.start..part.start + side.end));
-                } else if keys.len() > 1 && keys[1..] != keys[..keys.len() - 1] {
-                    quick::sort_few::<S, V, L>(simd, place, part, bounds);
-                }
-            }
-            next = self.unsorted.pop();
-            if let Some(range) = next.clone() {
-                stage[..range.len()].copy_from_slice(&sorted[range]);
+    /// Moves the staged keys to `place`, but for some of the least, whose number it returns.
+    #[inline(always)]
+    fn pass<S: Simd, V, L>(&mut self, simd: S, place: &mut [V::Element], bounds: Bounds) -> usize
+    where
+        V: SimdInt<S, Element: Key>,
+        L: SimdBase<S, ByteVector = V::ByteVector>,
+    {
+        let (stage, cells) = aligned(&mut self.arena).split_at_mut(capacity::<V::Element>());
+        let keys = &mut stage[..place.len()];
+        if bounds.span == 0 {
+            place.copy_from_slice(keys);
+        } else if bounds.span < keys.len().min(COUNTERS) as u64 {
+            count_values(keys, bounds, &mut self.counters, place);
+        } else if keys.len() < MIN_GRID_LEN {
+            place.copy_from_slice(keys);
+            self.found.push(0..keys.len());
+        } else {
+            let sample = quick::sample::<_, SAMPLE_LEN>(keys, &mut self.random);
+            let pivot = if grid::would_crowd(keys.len(), bounds, &sample) {
+                sample[SAMPLE_LEN / 2]
+            } else if keys.len() > grid::capacity::<V::Element>()
+                || !bounds.fit_lanes::<V::Element>()
+            {
+                V::Element::truncate(bounds.least + bounds.span / 2)
+            } else {
+                let mut grid = Grid {
+                    cells,
+                    fills: &mut self.counters,
+                };
+                grid.sort::<S, V, L>(simd, keys, bounds, place, &mut self.found);
+                return 0;
+            };
+            let split = quick::Split::new::<S, V>(simd, keys, pivot, cells);
+            self.found
+                .push(split.write_rest(&mut place[split.lesser_count..]));
+            return split.lesser_count;
+        }
+        0
+    }
+
+    /// Sorts the short ranges that a pass has left in `place`, and queues the long ones.
+    #[inline(always)]
+    fn finish_short_ranges<S: Simd, V, L>(
+        &mut self,
+        simd: S,
+        place: &mut [V::Element],
+        start: usize,
+        bounds: Bounds,
+    ) where
+        V: SimdInt<S, Element: Key>,
+        L: SimdBase<S, ByteVector = V::ByteVector>,
+    {
+        let spare = &mut aligned(&mut self.arena)[capacity::<V::Element>()..];
+        while let Some(range) = self.found.pop() {
+            let keys = &mut place[range.clone()];
+            if keys.len() >= MIN_GRID_LEN {
+                self.unsorted.push(start + range.start..start + range.end);
+            } else if keys.len() > DEPTH * V::LEN {
+                let [_, pivot, _] = quick::sample(keys, &mut self.random);
+                let split = quick::Split::new::<S, V>(simd, keys, pivot, spare);
+                let greater = split.write_rest(&mut keys[split.lesser_count..]);
+                self.found
+                    .push(range.start..range.start + split.lesser_count);
+                self.found.push(range.end - greater.len()..range.end);
+            } else if keys.len() > 1 && keys[1..] != keys[..keys.len() - 1] {
+                quick::sort_few::<S, V, L>(simd, place, range, bounds);
             }
         }
     }

@@ -61,7 +61,12 @@ impl<'a, K: Key> Stripe<'a, K> {
         let (owners, batches) = index.split_at_mut(index.len() / 2);
         let output = Cell::from_mut(&mut *keys).as_slice_of_cells();
         let input = source.map_or(output, |source| Cell::from_mut(source).as_slice_of_cells());
-        let mut writer = Writer { output, owners, batch_len, batch_count: 0 };
+        let mut writer = Writer {
+            output,
+            owners,
+            batch_len,
+            batch_count: 0,
+        };
         let rests = local::with_arena(|arena| {
             let mut buffers = Buffers::new(arena, classifier.bucket_count(), batch_len);
             match classifier {
@@ -72,8 +77,17 @@ impl<'a, K: Key> Stripe<'a, K> {
             writer.write_rests(&buffers)
         });
         let lists = list_batches(&writer.owners[..writer.batch_count], rests.len(), batches);
-        let buckets = lists.into_iter().zip(rests).map(|(batches, rest)| Bucket { batches, rest }).collect();
-        Self { keys, batch_len, batches, buckets }
+        let buckets = lists
+            .into_iter()
+            .zip(rests)
+            .map(|(batches, rest)| Bucket { batches, rest })
+            .collect();
+        Self {
+            keys,
+            batch_len,
+            batches,
+            buckets,
+        }
     }
 
     /// The number of keys in `bucket`.
@@ -87,7 +101,8 @@ impl<'a, K: Key> Stripe<'a, K> {
         /// Batches in flight from memory.
         const AHEAD: usize = 6;
         let Bucket { batches, rest } = self.buckets[bucket].clone();
-        let batch = |&number: &u32| &self.keys[number as usize * self.batch_len..][..self.batch_len];
+        let batch =
+            |&number: &u32| &self.keys[number as usize * self.batch_len..][..self.batch_len];
         let batches = self.batches[batches].iter().map(batch);
         let mut ahead = batches.clone();
         ahead.by_ref().take(AHEAD).for_each(prefetch_all);
@@ -127,7 +142,9 @@ struct Buffers<'a, K> {
 
 impl<'a, K: Key> Buffers<'a, K> {
     fn new(arena: &'a mut [K], bucket_count: usize, batch_len: usize) -> Self {
-        let ends = (0..bucket_count).map(|bucket| (bucket * batch_len) as u32).collect();
+        let ends = (0..bucket_count)
+            .map(|bucket| (bucket * batch_len) as u32)
+            .collect();
         Self {
             keys: &mut arena[..bucket_count * batch_len],
             ends,
@@ -138,8 +155,8 @@ impl<'a, K: Key> Buffers<'a, K> {
     #[inline(never)]
     fn pass(&mut self, rule: &impl Classify<K>, input: &[Cell<K>], writer: &mut Writer<K>) {
         let (buffers, ends) = (&mut *self.keys, &mut *self.ends);
-let batch_len = writer.batch_len;
-assert!(batch_len.is_power_of_two() && buffers.len() == ends.len() * batch_len);
+        let batch_len = writer.batch_len;
+        assert!(batch_len.is_power_of_two() && buffers.len() == ends.len() * batch_len);
         let mut push = |key: K, bucket: usize| {
             let place = ends[bucket] as usize;
             ends[bucket] += 1;
@@ -197,5 +214,32 @@ impl<K: Key> Writer<'_, K> {
         for (place, &key) in self.output[start..][..keys.len()].iter().zip(keys) {
             place.set(key);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::simd::CHOSEN;
+
+    /// Only chunks of hundreds of MiB have the most buckets, and so the short batches.
+    #[test]
+    fn the_most_buckets_keep_every_key_in_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut keys: Vec<u64> = (0..300_001).map(|_| random.u64(..)).collect();
+        let mut expected = keys.clone();
+        expected.sort_unstable();
+        let classifier = Classifier::with_buckets(CHOSEN.1, &keys, MAX_BUCKETS);
+        assert_eq!(classifier.bucket_count(), MAX_BUCKETS);
+
+        let mut index = vec![0; index_len::<u64>(keys.len())];
+        let stripe = Stripe::partition(&classifier, None, &mut keys, &mut index);
+        let sorted_bucket = |bucket| {
+            let mut keys = vec![0; stripe.len(bucket)];
+            stripe.collect(bucket, &mut keys);
+            keys.sort_unstable();
+            keys
+        };
+        assert!((0..MAX_BUCKETS).flat_map(sorted_bucket).eq(expected));
     }
 }

@@ -22,36 +22,59 @@ pub fn sample<K: Key, const N: usize>(keys: &[K], random: &mut fastrand::Rng) ->
     sample
 }
 
-/// Puts the copies of `pivot` in their place, and returns the ranges of the lesser and the greater
-/// keys. `spare` is at least as long as `keys`.
-#[inline(always)]
-pub fn split<S: Simd, V: SimdInt<S, Element: Key>>(
-    simd: S,
-    keys: &mut [V::Element],
-    pivot: V::Element,
-    spare: &mut [V::Element],
-) -> [Range<usize>; 2] {
-    let pivots = V::splat(simd, pivot);
-    let (mut lesser, mut greater) = (0, 0);
-    let whole = keys.len() - keys.len() % V::LEN;
-    for start in (0..whole).step_by(V::LEN) {
-        let vector = V::from_slice(simd, &keys[start..][..V::LEN]);
-        let (below, above) = (vector.simd_lt(pivots), vector.simd_gt(pivots));
-        vector.compress(below).store_slice(&mut keys[lesser..][..V::LEN]);
-        vector.compress(above).store_slice(&mut spare[greater..][..V::LEN]);
-        lesser += below.to_bitmask().count_ones() as usize;
-        greater += above.to_bitmask().count_ones() as usize;
+/// Keys parted around a pivot.
+pub struct Split<'a, K> {
+    /// The number of lesser keys, which are at the front of those given.
+    pub lesser_count: usize,
+    pivot: K,
+    greater: &'a [K],
+}
+
+impl<'a, K: Key> Split<'a, K> {
+    /// Splits `keys`, moving the greater ones to `spare`, which is at least as long.
+    #[inline(always)]
+    pub fn new<S: Simd, V: SimdInt<S, Element = K>>(
+        simd: S,
+        keys: &mut [K],
+        pivot: K,
+        spare: &'a mut [K],
+    ) -> Self {
+        let pivots = V::splat(simd, pivot);
+        let (mut lesser, mut greater) = (0, 0);
+        let whole = keys.len() - keys.len() % V::LEN;
+        for start in (0..whole).step_by(V::LEN) {
+            let vector = V::from_slice(simd, &keys[start..][..V::LEN]);
+            let (below, above) = (vector.simd_lt(pivots), vector.simd_gt(pivots));
+            vector
+                .compress(below)
+                .store_slice(&mut keys[lesser..][..V::LEN]);
+            vector
+                .compress(above)
+                .store_slice(&mut spare[greater..][..V::LEN]);
+            lesser += below.to_bitmask().count_ones() as usize;
+            greater += above.to_bitmask().count_ones() as usize;
+        }
+        for index in whole..keys.len() {
+            let key = keys[index];
+            (keys[lesser], spare[greater]) = (key, key);
+            lesser += usize::from(key < pivot);
+            greater += usize::from(key > pivot);
+        }
+        Self {
+            lesser_count: lesser,
+            pivot,
+            greater: &spare[..greater],
+        }
     }
-    for index in whole..keys.len() {
-        let key = keys[index];
-        (keys[lesser], spare[greater]) = (key, key);
-        lesser += usize::from(key < pivot);
-        greater += usize::from(key > pivot);
+
+    /// Fills `place` with the copies of the pivot, then the greater keys, whose range it returns.
+    #[inline(always)]
+    pub fn write_rest(&self, place: &mut [K]) -> Range<usize> {
+        let start = place.len() - self.greater.len();
+        place[..start].fill(self.pivot);
+        place[start..].copy_from_slice(self.greater);
+        start..place.len()
     }
-    let end = keys.len() - greater;
-    keys[lesser..end].fill(pivot);
-    keys[end..].copy_from_slice(&spare[..greater]);
-    [0..lesser, end..keys.len()]
 }
 
 /// Sorts a `part` of `keys` that one network holds. The other keys are on the right side of it,
@@ -92,4 +115,3 @@ where
         keys.copy_from_slice(sorted);
     }
 }
-
