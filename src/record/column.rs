@@ -2,6 +2,7 @@
 //!
 //! Each choice is made once for a column, so the loops hold only loads and stores of fixed size.
 
+use std::hint::select_unpredictable;
 use std::ops::{BitXor, Range};
 
 use fearless_simd::dispatch;
@@ -141,24 +142,16 @@ impl Number {
 /// NaNs, whose bits are the largest of all, just where they are.
 #[inline(always)]
 fn rank_float<U: Unsigned>(bits: U) -> U {
-    if bits > U::NEGATIVE_INFINITY {
-        bits
-    } else if bits >= U::SIGN {
-        U::NEGATIVE_INFINITY.minus(bits)
-    } else {
-        bits.plus(U::RANK_OF_ZERO)
-    }
+    let (negative, positive) = (U::NEGATIVE_INFINITY.minus(bits), bits.plus(U::RANK_OF_ZERO));
+    let rank = select_unpredictable(bits >= U::SIGN, negative, positive);
+    select_unpredictable(bits > U::NEGATIVE_INFINITY, bits, rank)
 }
 
 #[inline(always)]
 fn unrank_float<U: Unsigned>(rank: U) -> U {
-    if rank > U::NEGATIVE_INFINITY {
-        rank
-    } else if rank >= U::RANK_OF_ZERO {
-        rank.minus(U::RANK_OF_ZERO)
-    } else {
-        U::NEGATIVE_INFINITY.minus(rank)
-    }
+    let (negative, positive) = (U::NEGATIVE_INFINITY.minus(rank), rank.minus(U::RANK_OF_ZERO));
+    let bits = select_unpredictable(rank < U::RANK_OF_ZERO, negative, positive);
+    select_unpredictable(rank > U::NEGATIVE_INFINITY, rank, bits)
 }
 
 /// One column's way through a tile.
