@@ -8,6 +8,7 @@ use std::ops::{BitXor, Range};
 use fearless_simd::dispatch;
 
 use super::{Class, Field, Shape, Type};
+use crate::simd;
 
 /// A stretch of bytes that lies at the same place in every record, and in every row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,10 +131,16 @@ impl Number {
         let inward = [self.big_endian_in_record, self.big_endian_in_row];
         let outward = [self.big_endian_in_row, self.big_endian_in_record];
         match (direction, self.class == Class::Float && U::HAS_FLOAT) {
-            (Direction::Normalise, true) => pass.map(inward, |bits: U| rank_float(bits) ^ flip),
-            (Direction::Restore, true) => pass.map(outward, |key: U| unrank_float(key ^ flip)),
-            (Direction::Normalise, false) => pass.map(inward, |bits: U| bits.plus(bias) ^ flip),
-            (Direction::Restore, false) => pass.map(outward, |key: U| (key ^ flip).minus(bias)),
+            (Direction::Normalise, true) => {
+                pass.map(inward, move |bits: U| rank_float(bits) ^ flip)
+            }
+            (Direction::Restore, true) => pass.map(outward, move |key: U| unrank_float(key ^ flip)),
+            (Direction::Normalise, false) => {
+                pass.map(inward, move |bits: U| bits.plus(bias) ^ flip)
+            }
+            (Direction::Restore, false) => {
+                pass.map(outward, move |key: U| (key ^ flip).minus(bias))
+            }
         }
     }
 }
@@ -149,7 +156,10 @@ fn rank_float<U: Unsigned>(bits: U) -> U {
 
 #[inline(always)]
 fn unrank_float<U: Unsigned>(rank: U) -> U {
-    let (negative, positive) = (U::NEGATIVE_INFINITY.minus(rank), rank.minus(U::RANK_OF_ZERO));
+    let (negative, positive) = (
+        U::NEGATIVE_INFINITY.minus(rank),
+        rank.minus(U::RANK_OF_ZERO),
+    );
     let bits = select_unpredictable(rank < U::RANK_OF_ZERO, negative, positive);
     select_unpredictable(rank > U::NEGATIVE_INFINITY, rank, bits)
 }
@@ -178,29 +188,24 @@ impl Pass<'_> {
 
     /// Converts numbers; `big_endian` gives the byte order of the source and of the target.
     #[inline(always)]
-    fn map<U: Unsigned>(self, big_endian: [bool; 2], convert: impl Fn(U) -> U) {
+    fn map<U: Unsigned>(self, big_endian: [bool; 2], convert: impl Fn(U) -> U + Copy) {
         match big_endian {
             [false, false] => self.map_swapped(convert),
-            [false, true] => self.map_swapped(|value: U| convert(value).swap()),
-            [true, false] => self.map_swapped(|value: U| convert(value.swap())),
-            [true, true] => self.map_swapped(|value: U| convert(value.swap()).swap()),
+            [false, true] => self.map_swapped(move |value: U| convert(value).swap()),
+            [true, false] => self.map_swapped(move |value: U| convert(value.swap())),
+            [true, true] => self.map_swapped(move |value: U| convert(value.swap()).swap()),
         }
     }
 
     #[inline(always)]
-    fn map_swapped<U: Unsigned>(self, convert: impl Fn(U) -> U) {
+    fn map_swapped<U: Unsigned>(self, convert: impl Fn(U) -> U + Copy) {
         let bytes = size_of::<U>();
-        let step = |source: &[u8], target: &mut [u8]| convert(U::load(source)).store(target);
         if self.strides.source == bytes && self.strides.target == bytes {
-            // Plain values: with a constant stride the loop vectorises.
-            dispatch!(crate::simd::level(), _ => {
-                let targets = self.target.chunks_exact_mut(size_of::<U>());
-                for (source, target) in self.source.chunks_exact(size_of::<U>()).zip(targets) {
-                    step(source, target);
-                }
-            });
+            dispatch!(simd::level(), _ => map_values(self.source, self.target, convert));
         } else {
-            self.each(bytes, step);
+            self.each(bytes, move |source, target| {
+                convert(U::load(source)).store(target)
+            });
         }
     }
 
@@ -235,6 +240,16 @@ impl Pass<'_> {
                 piece(source, target, bytes - N);
             });
         }
+    }
+}
+
+/// Plain values. The loop vectorises because the stride is constant and `convert` owns its masks,
+/// which no store can then change.
+#[inline(always)]
+fn map_values<U: Unsigned>(source: &[u8], target: &mut [u8], convert: impl Fn(U) -> U + Copy) {
+    let targets = target.chunks_exact_mut(size_of::<U>());
+    for (source, target) in source.chunks_exact(size_of::<U>()).zip(targets) {
+        convert(U::load(source)).store(target);
     }
 }
 
