@@ -4,6 +4,7 @@
 //! sort, which orders transformed bits, so one mistake cannot hide in both.
 
 use std::cmp::Ordering;
+use std::slice::ChunksExact;
 
 use qmsort::record::{Class, Field, Type};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -37,6 +38,28 @@ impl Key<'_> {
         Ordering::Equal
     }
 
+    /// Compares each record with the next. Gives the number of ties, or the index of the first
+    /// record whose key falls, or ties if `strict`.
+    pub fn count_ties(
+        &self,
+        bytes: &[u8],
+        record_bytes: usize,
+        strict: bool,
+    ) -> Result<u64, usize> {
+        let records = bytes.chunks_exact(record_bytes);
+        // With the size of a lone number known, the loop is several times as fast.
+        match self.0 {
+            [field @ Field { count: 1, .. }] => match field.value_type.bytes() {
+                1 => count_ties(records, strict, compare_sized::<1>(*field)),
+                2 => count_ties(records, strict, compare_sized::<2>(*field)),
+                4 => count_ties(records, strict, compare_sized::<4>(*field)),
+                8 => count_ties(records, strict, compare_sized::<8>(*field)),
+                _ => count_ties(records, strict, |a, b| self.compare(a, b)),
+            },
+            _ => count_ties(records, strict, |a, b| self.compare(a, b)),
+        }
+    }
+
     /// Keys are equal only if their bits are.
     #[inline]
     pub fn hash(&self, record: &[u8]) -> u64 {
@@ -67,7 +90,33 @@ impl Key<'_> {
     }
 }
 
-#[inline]
+fn count_ties(
+    records: ChunksExact<u8>,
+    strict: bool,
+    compare: impl Fn(&[u8], &[u8]) -> Ordering,
+) -> Result<u64, usize> {
+    let mut tie_count = 0;
+    let mut later = records.clone();
+    later.next();
+    for (index, (a, b)) in records.zip(later).enumerate() {
+        let order = compare(a, b);
+        if order.is_gt() || (strict && order.is_eq()) {
+            return Err(index + 1);
+        }
+        tie_count += u64::from(order.is_eq());
+    }
+    Ok(tie_count)
+}
+
+fn compare_sized<const BYTES: usize>(field: Field) -> impl Fn(&[u8], &[u8]) -> Ordering {
+    move |a, b| {
+        let (a, b) = (&a[field.offset..][..BYTES], &b[field.offset..][..BYTES]);
+        let (a, b) = if field.descending { (b, a) } else { (a, b) };
+        compare(field.value_type, a, b)
+    }
+}
+
+#[inline(always)]
 fn compare(of: Type, a: &[u8], b: &[u8]) -> Ordering {
     match of.class() {
         Class::Bytes => a.cmp(b),

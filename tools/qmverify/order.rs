@@ -9,7 +9,7 @@ use qmsort::record::Mode;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::records::{Records, trailer};
-use crate::tally::Tally;
+use crate::tally::{Fault, Tally, first};
 use crate::{Check, Verdict, by_key};
 
 impl Check<'_> {
@@ -67,73 +67,79 @@ impl Check<'_> {
     }
 
     fn tally_output(&self, positions: Range<u64>) -> Result<Tally> {
+        let record_bytes = self.output.record_bytes;
         let mut tally = Tally::default();
         // From one record earlier, to compare across the start.
-        let start = positions.start.saturating_sub(1);
-        self.output.visit(start..positions.end, |_, bytes| {
-            let mut records = bytes.chunks_exact(self.output.record_bytes);
-            let before = if start < positions.start {
-                records.next()
-            } else {
-                None
-            };
-            tally = self.tally_records(before, (positions.start..).zip(records));
+        let with_previous = positions.start.saturating_sub(1)..positions.end;
+        self.output.visit(with_previous, |start, bytes| {
+            let own = &bytes[(positions.start - start) as usize * record_bytes..];
+            match self
+                .key
+                .count_ties(bytes, record_bytes, self.mode != Mode::Sort)
+            {
+                Ok(tie_count) => tally.tie_count = tie_count,
+                Err(index) => {
+                    let pair = &bytes[(index - 1) * record_bytes..][..2 * record_bytes];
+                    tally.fault = Some(self.disorder(start + index as u64, pair));
+                }
+            }
+            tally.fault = first(
+                tally.fault.take(),
+                self.find_zero_count(positions.start, own),
+            );
+            if self.input.is_some() {
+                self.add_hashes(own, record_bytes, &mut tally);
+            }
         })?;
         Ok(tally)
-    }
-
-    fn tally_records<'r>(
-        &self,
-        mut before: Option<&'r [u8]>,
-        records: impl Iterator<Item = (u64, &'r [u8])>,
-    ) -> Tally {
-        let mut tally = Tally::default();
-        for (position, record) in records {
-            if let Some(before) = before.replace(record) {
-                let order = self.key.compare(before, record);
-                if order.is_gt() || (order.is_eq() && self.mode != Mode::Sort) {
-                    return Tally::of_fault(
-                        position,
-                        self.disorder(position, before, record, order),
-                    );
-                }
-                tally.tie_count += u64::from(order.is_eq());
-            }
-            match self.mode {
-                Mode::Count if trailer(record) == 0 => {
-                    let key = self.key.show(record);
-                    return Tally::of_fault(
-                        position,
-                        format!("record {position} ({key}) has a count of 0"),
-                    );
-                }
-                _ if self.input.is_none() => {}
-                Mode::Count => tally.add_hash(self.key.hash(record), trailer(record)),
-                _ => tally.add_hash(xxh3_64(record), 1),
-            }
-        }
-        tally
     }
 
     fn tally_input(&self, input: &Records, positions: Range<u64>) -> Result<Tally> {
         let mut tally = Tally::default();
         input.visit(positions, |_, bytes| {
-            for record in bytes.chunks_exact(input.record_bytes) {
-                match self.mode {
-                    Mode::Count => tally.add_hash(self.key.hash(record), 1),
-                    _ => tally.add_hash(xxh3_64(record), 1),
-                }
-            }
+            self.add_hashes(bytes, input.record_bytes, &mut tally)
         })?;
         Ok(tally)
     }
 
-    #[cold]
-    fn disorder(&self, position: u64, before: &[u8], record: &[u8], order: Ordering) -> String {
-        let (before, key) = (self.key.show(before), self.key.show(record));
-        match order {
-            Ordering::Equal => format!("record {position} repeats the key {key}"),
-            _ => format!("record {position} is out of order: {key} follows {before}"),
+    /// Hashes records of the input or of the output, so that both files give the same sum.
+    fn add_hashes(&self, bytes: &[u8], record_bytes: usize, tally: &mut Tally) {
+        let records = bytes.chunks_exact(record_bytes);
+        let counted = record_bytes == self.output.record_bytes;
+        match self.mode {
+            Mode::Sort => tally.add_hashes(records.map(|record| (xxh3_64(record), 1))),
+            Mode::Count => tally.add_hashes(records.map(|record| {
+                (
+                    self.key.hash(record),
+                    if counted { trailer(record) } else { 1 },
+                )
+            })),
+            Mode::Unique | Mode::Argsort => {}
         }
+    }
+
+    fn find_zero_count(&self, start: u64, bytes: &[u8]) -> Option<Fault> {
+        let counted = (self.mode == Mode::Count).then_some(bytes)?;
+        let mut records = (start..).zip(counted.chunks_exact(self.output.record_bytes));
+        let (position, record) = records.find(|(_, record)| trailer(record) == 0)?;
+        let text = format!(
+            "record {position} ({}) has a count of 0",
+            self.key.show(record)
+        );
+        Some(Fault { position, text })
+    }
+
+    /// `pair` is the record at `position`, after the one before it.
+    fn disorder(&self, position: u64, pair: &[u8]) -> Fault {
+        let (before, record) = pair.split_at(self.output.record_bytes);
+        let key = self.key.show(record);
+        let text = match self.key.compare(before, record) {
+            Ordering::Equal => format!("record {position} repeats the key {key}"),
+            _ => format!(
+                "record {position} is out of order: {key} follows {}",
+                self.key.show(before)
+            ),
+        };
+        Fault { position, text }
     }
 }

@@ -56,11 +56,10 @@ impl Tally {
         }
     }
 
-    #[inline]
-    pub fn add_hash(&mut self, hash: u64, times: u64) {
-        self.hash_sum = self
-            .hash_sum
-            .wrapping_add(u128::from(hash) * u128::from(times));
+    /// Adds each hash as many times as it says.
+    pub fn add_hashes(&mut self, hashes: impl Iterator<Item = (u64, u64)>) {
+        let terms = hashes.map(|(hash, times)| u128::from(hash) * u128::from(times));
+        self.hash_sum = terms.fold(self.hash_sum, u128::wrapping_add);
     }
 
     fn plus(self, other: Self) -> Self {

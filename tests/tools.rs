@@ -1,0 +1,368 @@
+//! qmgen and qmverify, run as a user runs them and held against a plain stable sort.
+
+use std::collections::HashSet;
+use std::fs;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+const QMGEN: &str = env!("CARGO_BIN_EXE_qmgen");
+const QMVERIFY: &str = env!("CARGO_BIN_EXE_qmverify");
+
+/// 12-byte records with an unaligned key and a payload on both sides of it.
+const RECORDS: &str = "--record-size 12 -k 3:i16be:desc";
+
+type Record = [u8; 12];
+
+fn key(record: &Record) -> i16 {
+    i16::from_be_bytes([record[3], record[4]])
+}
+
+struct Folder(TempDir);
+
+impl Folder {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) {
+        fs::write(self.0.path().join(name), bytes).unwrap();
+    }
+
+    fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.0.path().join(name)).unwrap()
+    }
+
+    #[track_caller]
+    fn expect(&self, mut command: Command, arguments: &str, status: i32, phrase: &str) {
+        let command = command.args(arguments.split_whitespace());
+        let output = command.current_dir(self.0.path()).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(status), "{arguments}: {message}");
+        assert_eq!(
+            message.matches(phrase).count(),
+            1,
+            "{arguments}: '{phrase}' in {message}"
+        );
+    }
+
+    #[track_caller]
+    fn generate(&self, arguments: &str, name: &str) -> Vec<u8> {
+        self.expect(
+            Command::new(QMGEN),
+            &format!("{arguments} {name}"),
+            0,
+            "wrote",
+        );
+        self.read(name)
+    }
+
+    #[track_caller]
+    fn verify(&self, arguments: &str, status: i32, phrase: &str) {
+        self.expect(Command::new(QMVERIFY), arguments, status, phrase);
+    }
+
+    /// Verifies `output` as the sort of the file `in`.
+    #[track_caller]
+    fn judge(&self, options: &str, output: &[u8], status: i32, phrase: &str) {
+        self.write("out", output);
+        self.verify(&format!("{options} --input in out"), status, phrase);
+    }
+
+    /// Writes the file `in`, and gives its records with their positions in stable order.
+    fn sorted_records(&self, count: usize) -> Vec<(u64, Record)> {
+        let input = self.generate(&format!("-n {count} {RECORDS}"), "in");
+        let mut records: Vec<_> = (0..).zip(input.as_chunks().0.iter().copied()).collect();
+        records.sort_by_key(|(_, record)| std::cmp::Reverse(key(record)));
+        records
+    }
+}
+
+#[test]
+fn patterns_have_their_shape() {
+    let folder = Folder::new();
+    let fractions = |pattern: &str| -> Vec<f64> {
+        let bytes = folder.generate(&format!("-n 1e5 -t u64 --pattern {pattern}"), "in");
+        let values = bytes.as_chunks().0.iter().map(|v| u64::from_le_bytes(*v));
+        values.map(|value| value as f64 / u64::MAX as f64).collect()
+    };
+    let distinct = |keys: &[f64]| {
+        keys.iter()
+            .map(|k| k.to_bits())
+            .collect::<HashSet<_>>()
+            .len()
+    };
+    let descents = |keys: &[f64]| keys.windows(2).filter(|pair| pair[0] > pair[1]).count();
+    let share = |keys: &[f64], range: std::ops::Range<f64>| {
+        (100.0 * keys.iter().filter(|key| range.contains(key)).count() as f64 / keys.len() as f64)
+            .round()
+    };
+    assert_eq!(share(&fractions("uniform"), 0.25..0.5), 25.0);
+    assert_eq!(descents(&fractions("sorted")), 0);
+    assert_eq!(descents(&fractions("reversed")), 99_999);
+    assert!((800..1200).contains(&descents(&fractions("nearly-sorted"))));
+    assert_eq!(distinct(&fractions("equal")), 1);
+    assert_eq!(distinct(&fractions("few-unique")), 16);
+    assert!((30_000..60_000).contains(&distinct(&fractions("zipf"))));
+    assert_eq!(share(&fractions("normal"), 0.4375..0.5625), 68.0);
+    assert_eq!(share(&fractions("exponential"), 0.0..1.0 / 64.0), 63.0);
+    let staggered = fractions("staggered");
+    for (piece, least) in staggered.chunks(25_000).zip([0.5, 0.75, 0.0, 0.25]) {
+        assert_eq!(share(piece, least..least + 0.25), 100.0);
+    }
+}
+
+#[test]
+fn the_sorted_pattern_verifies_in_every_layout() {
+    let folder = Folder::new();
+    let types = "i8 u8 i16 u16be i32be u32 i64 u64be i128 i128be u128 f16 f32 f32be f64 bytes11";
+    let mut layouts: Vec<_> = types.split(' ').map(|name| format!("-t {name}")).collect();
+    layouts.push("--record-size 37 -k 30:u8:desc -k 1:f16be -k 5:i128 --header 13".into());
+    layouts.push("--record-size 64K -k 9:bytes60000".into());
+    for layout in layouts {
+        let numpy_has_it = !layout.contains("128");
+        for name in ["in.bin", "in.npy"]
+            .iter()
+            .take(1 + usize::from(numpy_has_it))
+        {
+            folder.generate(&format!("--size 2100K --pattern sorted {layout}"), name);
+            folder.verify(&format!("{layout} {name}"), 0, "in order");
+            folder.verify(&format!("{layout} -r {name}"), 1, "out of order");
+        }
+    }
+}
+
+#[test]
+fn a_seed_decides_the_bytes() {
+    let folder = Folder::new();
+    let bytes = folder.generate("-n 1_500 --seed 7", "in");
+    assert_eq!(bytes.len(), 12_000);
+    assert!(bytes == folder.generate("-n 1.5e3 --seed 7", "in"));
+    assert!(bytes != folder.generate("-n 1500 --seed 8", "in"));
+    assert!(folder.generate("-n 0", "in").is_empty());
+}
+
+#[test]
+fn qmgen_refuses_what_it_cannot_write() {
+    let folder = Folder::new();
+    for (arguments, status, phrase) in [
+        ("-n 1.5 out", 2, "whole number"),
+        ("-n 1e19 out", 2, "no file can have"),
+        ("-n 1 -t u128 out.npy", 2, "128-bit"),
+        ("-n 1 --header 8 out.npy", 2, "its own header"),
+        ("-n 1 -k price out.npy", 2, "OFFSET:TYPE"),
+        ("-n 1 .", 1, "is a folder"),
+        ("-n 1 nowhere/out", 1, "cannot write nowhere/out"),
+    ] {
+        folder.expect(Command::new(QMGEN), arguments, status, phrase);
+    }
+    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn the_first_disorder_is_named_wherever_it_lies() {
+    let folder = Folder::new();
+    // The second lies between two steps of the reading.
+    for position in [1, 1 << 19, 600_000] {
+        let mut values: Vec<i64> = (0..700_000).collect();
+        values[position] = -5;
+        values[650_000] = -9;
+        folder.write("out", bytemuck::cast_slice(&values));
+        let phrase = format!(
+            "record {position} is out of order: -5 follows {}",
+            position - 1
+        );
+        folder.verify("out", 1, &phrase);
+    }
+    folder.verify("out", 1, "-t sets the type");
+    folder.verify("--record-size 9 -k 0:u8 out", 2, "not a whole number");
+    folder.verify("missing", 2, "cannot read missing");
+}
+
+#[test]
+fn floats_have_one_right_order() {
+    let folder = Folder::new();
+    let numbers = [f32::NEG_INFINITY, -1.0, -0.0, 0.0, 1e-45, f32::INFINITY].map(f32::to_bits);
+    let bits = [
+        &numbers[..],
+        &[0x7f80_0001, 0x7fc0_0000, 0xff80_0001, 0xffc0_0000],
+    ]
+    .concat();
+    folder.write("out", bytemuck::cast_slice(&bits));
+    folder.verify("-t f32 --unique out", 0, "no key twice");
+    for position in 1..bits.len() {
+        let mut swapped = bits.clone();
+        swapped.swap(position - 1, position);
+        folder.write("out", bytemuck::cast_slice(&swapped));
+        folder.verify(
+            "-t f32 out",
+            1,
+            &format!("record {position} is out of order"),
+        );
+    }
+}
+
+#[test]
+fn a_sort_must_keep_records_and_their_ties() {
+    let folder = Folder::new();
+    let sorted: Vec<_> = folder
+        .sorted_records(100_000)
+        .iter()
+        .map(|pair| pair.1)
+        .collect();
+    let little = format!("{RECORDS} --memory 400K");
+    folder.judge(&little, sorted.as_flattened(), 0, "where keys are equal\n");
+    folder.judge(
+        &format!("{RECORDS} -S 8K"),
+        sorted.as_flattened(),
+        0,
+        "in a sample",
+    );
+    folder.judge(RECORDS, sorted[1..].as_flattened(), 1, "has 99999 records");
+    folder.judge(
+        RECORDS,
+        &sorted.as_flattened()[1..],
+        1,
+        "not a whole number",
+    );
+
+    let tie = (50_000..)
+        .find(|&i| key(&sorted[i]) == key(&sorted[i + 1]))
+        .unwrap();
+    let mut wrong = sorted.clone();
+    wrong.swap(tie, tie + 1);
+    folder.judge(&little, wrong.as_flattened(), 1, "not in input order");
+    wrong[tie] = wrong[tie + 1];
+    folder.judge(RECORDS, wrong.as_flattened(), 1, "not the input's");
+}
+
+#[test]
+fn unique_must_keep_the_first_of_every_key() {
+    let folder = Folder::new();
+    let sorted = folder.sorted_records(100_000);
+    let groups: Vec<_> = sorted.chunk_by(|a, b| key(&a.1) == key(&b.1)).collect();
+    let firsts: Vec<_> = groups.iter().map(|group| group[0].1).collect();
+    let lasts: Vec<_> = groups
+        .iter()
+        .map(|group| group[group.len() - 1].1)
+        .collect();
+    let options = format!("{RECORDS} --unique --memory 1M");
+    folder.judge(&options, firsts.as_flattened(), 0, "first of each key\n");
+    folder.judge(&options, lasts.as_flattened(), 1, "not the input's first");
+    folder.judge(&options, firsts[1..].as_flattened(), 1, "it lacks the key");
+    folder.judge(&options, &[], 1, "it lacks the key");
+    folder.judge(
+        &options,
+        [firsts[0]; 2].as_flattened(),
+        1,
+        "record 1 repeats",
+    );
+}
+
+#[test]
+fn counts_must_be_the_inputs() {
+    let folder = Folder::new();
+    folder.write("in", &[7, 3, 7, 7]);
+    for (counts, status, phrase) in [
+        (&[(3, 1), (7, 3)][..], 0, "keys and counts"),
+        (
+            &[(3, 2), (7, 2)],
+            1,
+            "key 3 2 times, but the input has it 1",
+        ),
+        (&[(3, 1), (5, 0), (7, 3)], 1, "a count of 0"),
+        (&[(3, 1), (5, 1), (7, 3)], 1, "which the input lacks"),
+        (&[(7, 3)], 1, "lacks the key 3"),
+    ] {
+        let record = |&(value, count): &(u8, u64)| [&[value][..], &count.to_le_bytes()].concat();
+        let output: Vec<u8> = counts.iter().flat_map(record).collect();
+        folder.judge("-t u8 --count", &output, status, phrase);
+    }
+}
+
+#[test]
+fn an_argsort_must_be_the_stable_one() {
+    let folder = Folder::new();
+    let sorted = folder.sorted_records(50_000);
+    let right: Vec<_> = sorted.iter().map(|pair| pair.0).collect();
+    let options = format!("{RECORDS} --argsort --memory 64K");
+    folder.judge(&options, bytemuck::cast_slice(&right), 0, "stable sort");
+    folder.verify("--argsort out", 0, "a permutation");
+
+    let tie = (9000..)
+        .find(|&i| key(&sorted[i].1) == key(&sorted[i + 1].1))
+        .unwrap();
+    let mut wrong = right.clone();
+    wrong.swap(tie, tie + 1);
+    let phrase = format!("record {} is out of order", tie + 1);
+    folder.judge(&options, bytemuck::cast_slice(&wrong), 1, &phrase);
+    wrong[tie] = wrong[tie + 1];
+    folder.judge(&options, bytemuck::cast_slice(&wrong), 1, &phrase);
+    folder.verify("--argsort out", 1, "a position twice");
+    wrong[3] = u64::MAX;
+    folder.judge(&options, bytemuck::cast_slice(&wrong), 1, "record 3 is -1");
+}
+
+#[test]
+fn headers_and_shards_are_read_as_qmsort_reads_them() {
+    let folder = Folder::new();
+    folder.write("in", &[9, 9, 2, 1]);
+    folder.judge("-t u8 --header 2", &[9, 9, 1, 2], 0, "those of the input");
+    folder.judge("-t u8 --header 2", &[9, 8, 1, 2], 1, "byte 1 of its header");
+    folder.write("empty", &[]);
+    folder.write("more", &[9, 9, 0]);
+    folder.write("out", &[0, 1, 2]);
+    folder.verify(
+        "-t u8 --skip 2 --input in empty more out",
+        0,
+        "its 3 records",
+    );
+    folder.verify(
+        "-t u8 --skip 2 --input in --input more out",
+        0,
+        "its 3 records",
+    );
+    folder.verify("-t u8 in out", 2, "only one file");
+
+    folder.generate("-n 1 -t u32", "in.npy");
+    folder.generate("-n 1 -t i32", "out.npy");
+    folder.verify("--input in.npy out.npy", 1, "should be a .npy of '<u4'");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn ranks_change_nothing() {
+    let mpirun = |ranks: usize, program| {
+        let mut command = Command::new("mpirun");
+        command.args(["-n", &ranks.to_string(), program]).envs([
+            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
+            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
+            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+        ]);
+        command
+    };
+    let folder = Folder::new();
+    let options = format!("-n 600000 --pattern staggered {RECORDS}");
+    folder.expect(mpirun(3, QMGEN), &format!("{options} ranks"), 0, "wrote");
+    assert!(folder.read("ranks") == folder.generate(&options, "alone"));
+
+    let mut sorted: Vec<_> = folder
+        .sorted_records(9000)
+        .iter()
+        .map(|pair| pair.1)
+        .collect();
+    let options = format!("{RECORDS} -S 8K --input in out");
+    folder.write("out", sorted.as_flattened());
+    folder.expect(mpirun(3, QMVERIFY), &options, 0, "where keys are equal\n");
+    // Where the second rank's piece starts.
+    sorted[3000] = sorted[0];
+    folder.write("out", sorted.as_flattened());
+    folder.expect(
+        mpirun(3, QMVERIFY),
+        &options,
+        1,
+        "record 3000 is out of order",
+    );
+    folder.expect(mpirun(3, QMVERIFY), "missing", 2, "cannot read missing");
+}
