@@ -12,7 +12,8 @@ fn run(case: &str) {
         let cause = format!("{python:?} has no numpy; set QMSORT_PYTHON to a Python that has");
         assert!(!env::var("CI").is_ok_and(|ci| ci == "true"), "{cause}");
         // Not `eprintln!`, which the harness hides when a test passes.
-        writeln!(io::stderr(), "NOT RUN: numpy {case}: {cause}").unwrap();
+        let notice = format!("NOT RUN: numpy {case}: {cause}\n");
+        io::stderr().write_all(notice.as_bytes()).unwrap();
         return;
     }
     let programs = Path::new(env!("CARGO_BIN_EXE_qmgen")).parent().unwrap();
