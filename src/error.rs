@@ -1,10 +1,14 @@
 //! The one error type. It can be sent between ranks, so that all of them end with the same one.
 
+mod file_id;
+
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+pub use file_id::{Attempt, FileId};
 
 /// The result of anything that can fail in qmsort.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,8 +40,8 @@ pub(crate) enum Cause {
     Usage,
     Failed,
     Stopped,
-    /// The checkpoint file of this name is missing or fails a check.
-    Damaged(String),
+    /// A file of runs is missing or fails a check.
+    Damaged(FileId),
     /// Another rank gave up, and has yet to say why.
     Elsewhere,
 }
@@ -81,6 +85,16 @@ impl Error {
     }
 }
 
+impl FileId {
+    /// The error that has this file's work redone.
+    pub fn damaged(self) -> Error {
+        Error::new(
+            Cause::Damaged(self),
+            format!("the checkpoint file {self} is damaged"),
+        )
+    }
+}
+
 /// Turns the system's error into one that names the file and the way out.
 #[doc(hidden)]
 pub trait Context<T> {
@@ -98,6 +112,8 @@ impl<T> Context<T> for io::Result<T> {
                     "check the permissions, or choose another path"
                 }
                 StorageFull | QuotaExceeded => "make room, then run the same command again",
+                IsADirectory => "name a file",
+                FileTooLarge => "raise `ulimit -f`, or choose another filesystem",
                 InvalidFilename => "choose a shorter name",
                 _ => "once the filesystem is well, run the same command again",
             };

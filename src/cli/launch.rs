@@ -7,6 +7,7 @@ use std::process::{self, ExitCode};
 use clap::Parser;
 use rustix::process::{Signal, set_parent_process_death_signal};
 
+use super::generate::parse;
 use crate::cluster::{Alone, Rank, widen_default_binding};
 use crate::error::{Error, ErrorKind, Result};
 
@@ -41,7 +42,7 @@ pub fn launch<P: Program>() -> ExitCode {
         process::abort();
     }));
     let Some(seat) = Seat::find() else {
-        return run::<P>(P::try_parse(), &mut Rank::new(Box::new(Alone)));
+        return run::<P>(parse::<P>(), &mut Rank::new(Box::new(Alone)));
     };
     // A launcher that is killed may leave its ranks running.
     set_parent_process_death_signal(Some(Signal::KILL)).ok();
@@ -55,6 +56,11 @@ pub fn launch<P: Program>() -> ExitCode {
         }
         ExitCode::from(status::<P>(&error))
     })
+}
+
+/// Whether a launcher started this process.
+pub(super) fn is_launched() -> bool {
+    Seat::find().is_some()
 }
 
 /// A process's place in a launch.
@@ -79,7 +85,7 @@ impl Seat {
 fn join<P: Program>(seat: &Seat) -> Result<ExitCode> {
     use crate::cluster::mpi::{World, library};
 
-    let program = P::try_parse();
+    let program = parse::<P>();
     // SAFETY: `launch` is the first call of `main`, and has started no thread.
     let (world, mut link) = unsafe { World::start()? };
     if world.is_split(&link, seat.count) {
@@ -103,7 +109,7 @@ fn join<P: Program>(seat: &Seat) -> Result<ExitCode> {
         );
         return Err(Error::usage(cause).advise("run it without a launcher, or build it with MPI"));
     }
-    Ok(run(P::try_parse(), &mut Rank::new(Box::new(Alone))))
+    Ok(run(parse::<P>(), &mut Rank::new(Box::new(Alone))))
 }
 
 fn run<P: Program>(program: Result<P, clap::Error>, rank: &mut Rank) -> ExitCode {

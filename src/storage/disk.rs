@@ -108,6 +108,19 @@ impl Storage for Disk {
         Ok(Box::new(DiskFile { cached, direct }))
     }
 
+    fn check_writable(&self, path: &Path) -> io::Result<()> {
+        let check = |path: &Path| Ok(rustix::fs::access(path, rustix::fs::Access::WRITE_OK)?);
+        match if_present(check(path))? {
+            Some(()) if path.is_dir() => Err(ErrorKind::IsADirectory.into()),
+            Some(()) => Ok(()),
+            None => check(self.resolve(path)?.parent().unwrap_or(path)),
+        }
+    }
+
+    fn write_text(&self, path: &Path, text: &str) -> io::Result<()> {
+        fs::write(path, text)
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         fs::rename(from, to)
     }
@@ -125,7 +138,7 @@ impl Storage for Disk {
                 std::os::unix::fs::chown(path, Some(user), None).ok();
                 like.mode & 0o7777
             }
-            None => 0o666 & !umask()?,
+            None => 0o666 & !umask(),
         };
         fs::set_permissions(path, Permissions::from_mode(mode))
     }
@@ -146,11 +159,18 @@ impl Storage for Disk {
 }
 
 /// The system call can read the mask only by changing it, which other threads would see.
-fn umask() -> io::Result<u32> {
-    let status = fs::read_to_string("/proc/self/status")?;
-    let mask = status.lines().find_map(|line| line.strip_prefix("Umask:"));
-    let mask = mask.and_then(|mask| u32::from_str_radix(mask.trim(), 8).ok());
-    Ok(mask.unwrap_or(0o022))
+fn umask() -> u32 {
+    let mask = process_status("Umask").and_then(|mask| u32::from_str_radix(&mask, 8).ok());
+    mask.unwrap_or(0o022)
+}
+
+/// The first word of a field of `/proc/self/status`.
+pub fn process_status(field: &str) -> Option<String> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let value = status
+        .lines()
+        .find_map(|line| line.strip_prefix(field)?.strip_prefix(':'))?;
+    value.split_whitespace().next().map(str::to_owned)
 }
 
 struct DiskFile {

@@ -62,6 +62,11 @@ impl Input {
         }
     }
 
+    /// The records of all sources.
+    pub fn record_count(&self) -> u64 {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
     /// Calls `convert(records, first position, their rows)` on all threads until `rows` is full,
     /// and returns the fingerprint of what it read.
     pub fn load(

@@ -3,6 +3,7 @@
 //! [`Storage`] is a seam. The product runs on [`Disk`]; tests put a disk that fails on cue there.
 
 mod background;
+mod bus_error;
 mod disk;
 mod file;
 mod input;
@@ -18,7 +19,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use background::{Lane, Pending, in_background};
-pub use disk::Disk;
+pub use bus_error::exit_on_bus_error;
+pub use disk::{Disk, process_status};
 pub use file::File;
 pub use input::{Input, Source};
 pub use memory::{Buffer, Frame, Frames};
@@ -43,6 +45,10 @@ pub trait Storage: Send + Sync {
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
     /// Opens a file.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>>;
+    /// Fails unless `path` could be written or created. It changes nothing.
+    fn check_writable(&self, path: &Path) -> io::Result<()>;
+    /// Writes a small file for the user, which may be a pipe.
+    fn write_text(&self, path: &Path, text: &str) -> io::Result<()>;
     /// Replaces `to` in one step.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
     /// Removes a file.

@@ -1,0 +1,352 @@
+//! The checkpoint's files, by name. Only names of the forms made here are ever removed.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::{Commit, Log, Manifest, Saved, Unfinished, decode, encode};
+use crate::error::{Context, Error, Result};
+use crate::run::{Attempt, FileId, Files, Run};
+use crate::storage::{Access, File, Shared, fingerprint, if_present};
+
+const MANIFEST: &str = "qm-manifest";
+const LOCK: &str = "qm-lock";
+
+/// A job's checkpoint folder.
+#[derive(Clone)]
+pub struct Folder {
+    storage: Shared,
+    path: PathBuf,
+    /// Where the unfinished output lies: on the output's filesystem, so that a rename can move it.
+    staging: PathBuf,
+}
+
+impl Folder {
+    /// The folder at `path`, of a job whose unfinished output lies in `staging`.
+    pub fn new(storage: &Shared, path: PathBuf, staging: PathBuf) -> Self {
+        Self {
+            storage: storage.clone(),
+            path,
+            staging,
+        }
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Makes the folder if need be, and locks it for as long as the result is open.
+    pub fn claim(&self) -> Result<File> {
+        match self.storage.create_folder(&self.path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            made => {
+                made.cannot("create the checkpoint folder", &self.path)?;
+                self.sync(self.path.parent().unwrap_or(&self.path))?;
+            }
+        }
+        let lock = File::open(&self.storage, &self.path.join(LOCK), Access::Create)?;
+        if !lock.lock() {
+            let cause = format!(
+                "another job is sorting into this output: it holds {}",
+                self.path.display()
+            );
+            return Err(Error::failed(cause).advise("wait for it to end, or choose another output"));
+        }
+        Ok(lock)
+    }
+
+    /// The manifest, unless it is missing or damaged.
+    pub fn manifest(&self) -> Result<Option<Manifest>> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let text = self.read(MANIFEST)?;
+        if let Some(Versioned { version }) = decode(&text).next()
+            && version > Manifest::VERSION
+        {
+            let cause = format!(
+                "{} is a checkpoint of format {version}, and this qmsort reads up to format {}",
+                self.path.display(),
+                Manifest::VERSION
+            );
+            return Err(Error::failed(cause)
+                .advise("resume it with the newer qmsort, or delete that folder to start again"));
+        }
+        Ok(decode(&text).next())
+    }
+
+    /// Replaces the manifest, durably.
+    pub fn save_manifest(&self, manifest: &Manifest, attempt: Attempt) -> Result<()> {
+        let (draft, path) = (
+            self.path.join(format!("qm-{:016x}.draft", attempt.launch)),
+            self.path.join(MANIFEST),
+        );
+        let (file, text) = (
+            File::open(&self.storage, &draft, Access::Create)?,
+            encode(manifest),
+        );
+        file.resize(0)?;
+        file.write_at(&text, 0)?;
+        file.sync()?;
+        self.storage.rename(&draft, &path).cannot("write", &path)?;
+        self.sync(&self.path)
+    }
+
+    /// Starts a rank's log.
+    pub fn create_log(&self, manifest: &Manifest, attempt: Attempt, rank: usize) -> Result<Log> {
+        self.create(&self.log_path(manifest, attempt, rank))
+            .map(Log::new)
+    }
+
+    /// Where a rank's log is.
+    pub fn log_path(
+        &self,
+        manifest: &Manifest,
+        Attempt { number, launch }: Attempt,
+        rank: usize,
+    ) -> PathBuf {
+        self.path.join(format!(
+            "qm-{:016x}-{number:x}-{launch:016x}-{rank:x}.log",
+            manifest.id
+        ))
+    }
+
+    /// Starts a file of runs.
+    pub fn create_runs(&self, id: FileId) -> Result<File> {
+        self.create(&self.path.join(id.to_string()))
+    }
+
+    /// A reader of the files of runs.
+    pub fn files(&self) -> Files {
+        Files::new(&self.storage, self.path.clone())
+    }
+
+    /// Whether the folder holds any runs, whoever wrote them.
+    pub fn has_runs(&self) -> Result<bool> {
+        Ok(self
+            .names(&self.path)?
+            .iter()
+            .any(|name| name.ends_with(".runs")))
+    }
+
+    /// What the logs say is saved, less the runs whose files are gone or short; and the number of
+    /// the next attempt.
+    pub fn replay(&self, manifest: &Manifest) -> Result<(Saved, u32)> {
+        let (mut logs, mut sizes) = (Vec::new(), HashMap::new());
+        for name in self.names(&self.path)? {
+            if let Some(&[id, number, launch, rank]) = numbers(&name, ".log").as_deref()
+                && id == manifest.id
+            {
+                logs.push((
+                    Attempt {
+                        number: number as u32,
+                        launch,
+                    },
+                    rank,
+                    name,
+                ));
+            } else if name.ends_with(".runs") {
+                let path = self.path.join(&name);
+                let stat = if_present(self.storage.stat(&path)).cannot("examine", &path)?;
+                sizes.insert(name, stat.map_or(0, |stat| stat.size_bytes));
+            }
+        }
+        logs.sort();
+        let mut commits = Vec::new();
+        for (attempt, _, name) in &logs {
+            commits.extend(decode::<Commit>(&self.read(name)?).map(|commit| (*attempt, commit)));
+        }
+        let is_whole = |run: &Run| {
+            run.slices
+                .iter()
+                .all(|slice| sizes.get(&slice.file.to_string()) >= Some(&slice.bytes().end))
+        };
+        let next = logs.last().map_or(0, |(attempt, ..)| attempt.number + 1);
+        Ok((
+            Saved::replay(commits, manifest.unfinished.id, is_whole),
+            next,
+        ))
+    }
+
+    /// Removes the files of runs that hold none of `runs`.
+    pub fn keep_only(&self, runs: &[Run]) -> Result<()> {
+        let ends = file_ends(runs);
+        self.remove_where(&self.path, |name| {
+            name.ends_with(".runs") && !ends.contains_key(name)
+        })
+    }
+
+    /// Cuts off what killed writers left beyond the last of `runs` in each file.
+    pub fn trim_to(&self, runs: &[Run], sector_bytes: usize) -> Result<()> {
+        file_ends(runs).into_iter().try_for_each(|(name, end)| {
+            let file = File::open(&self.storage, &self.path.join(name), Access::Write)?;
+            let end = end.next_multiple_of(sector_bytes as u64);
+            if file.size_bytes()? > end {
+                file.resize(end)
+            } else {
+                Ok(())
+            }
+        })
+    }
+
+    /// Removes one file of runs.
+    pub fn remove(&self, file: FileId) -> Result<()> {
+        self.remove_where(&self.path, |name| name == file.to_string())
+    }
+
+    /// A fresh name for the unfinished output. Its file is not made yet.
+    pub fn name_unfinished(&self, id: u64) -> Unfinished {
+        let path = self
+            .staging
+            .join(format!("{}{id:016x}.part", self.unfinished_prefix()));
+        Unfinished {
+            id,
+            path: path.into(),
+        }
+    }
+
+    /// Makes the unfinished output if it is missing, and removes any other of this checkpoint's.
+    pub fn stage(&self, unfinished: &Unfinished) -> Result<()> {
+        self.remove_unfinished(Some(unfinished))?;
+        self.create(&unfinished.path()).map(drop)
+    }
+
+    /// Brings the unfinished output along to a retry in another working folder, if a rename can.
+    /// Returns where it is if so.
+    pub fn fetch(&self, unfinished: &Unfinished) -> Unfinished {
+        let here = self.name_unfinished(unfinished.id);
+        if let Some(old) = self.elsewhere(unfinished)
+            && self.storage.rename(&old, &here.path()).is_err()
+        {
+            self.discard(unfinished);
+        }
+        here
+    }
+
+    /// Removes an unfinished output that a try in another working folder left.
+    pub fn discard(&self, unfinished: &Unfinished) {
+        if let Some(old) = self.elsewhere(unfinished) {
+            self.storage.remove(&old).ok();
+        }
+    }
+
+    /// Where `unfinished` lies, if that is not here. A copy of a checkpoint folder has its own, and
+    /// must leave the original's alone.
+    fn elsewhere(&self, unfinished: &Unfinished) -> Option<PathBuf> {
+        let (old, here) = (
+            unfinished.path(),
+            self.name_unfinished(unfinished.id).path(),
+        );
+        (self.staging != self.path && old != here && old.file_name() == here.file_name())
+            .then_some(old)
+    }
+
+    /// Removes the logs of other manifests, and drafts.
+    pub fn remove_strays(&self, manifest: &Manifest) -> Result<()> {
+        let own = format!("qm-{:016x}-", manifest.id);
+        self.remove_where(&self.path, |name| {
+            name.ends_with(".draft") || name.ends_with(".log") && !name.starts_with(&own)
+        })
+    }
+
+    /// Removes the checkpoint: the manifest last, since its mark may be all that shows success.
+    pub fn delete(&self, lock: Option<File>) -> Result<()> {
+        self.remove_unfinished(None)?;
+        self.remove_where(&self.path, |_| true)?;
+        for name in [MANIFEST, LOCK] {
+            let path = self.path.join(name);
+            if_present(self.storage.remove(&path)).cannot("remove", &path)?;
+        }
+        drop(lock);
+        match if_present(self.storage.remove_folder(&self.path)) {
+            Err(error) if error.kind() == ErrorKind::DirectoryNotEmpty => Ok(()),
+            removed => removed.map(drop).cannot("remove", &self.path),
+        }
+    }
+
+    /// Makes the names in `folder` durable.
+    pub fn sync(&self, folder: &Path) -> Result<()> {
+        self.storage.sync_folder(folder).cannot("write", folder)
+    }
+
+    /// Jobs that share a staging folder have different checkpoint folders, and so prefixes.
+    fn unfinished_prefix(&self) -> String {
+        let shared = if self.staging == self.path {
+            Path::new("")
+        } else {
+            &self.path
+        };
+        format!(
+            "qm-{:016x}-",
+            fingerprint(shared.as_os_str().as_bytes(), 0, 8)
+        )
+    }
+
+    fn remove_unfinished(&self, spared: Option<&Unfinished>) -> Result<()> {
+        let (prefix, spared) = (self.unfinished_prefix(), spared.map(Unfinished::path));
+        self.remove_where(&self.staging, |name| {
+            name.starts_with(&prefix)
+                && name.ends_with(".part")
+                && spared != Some(self.staging.join(name))
+        })
+    }
+
+    fn create(&self, path: &Path) -> Result<File> {
+        let file = File::open(&self.storage, path, Access::Create)?;
+        self.sync(path.parent().unwrap_or(&self.path))
+            .map(|()| file)
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let file = File::open_if_present(&self.storage, &self.path.join(name), Access::Read)?;
+        file.map_or(Ok(Vec::new()), |file| file.read(0..file.size_bytes()?))
+    }
+
+    /// The names in `folder` that are of a form made here, but for the manifest and the lock.
+    fn names(&self, folder: &Path) -> Result<Vec<String>> {
+        let names = if_present(self.storage.list(folder)).cannot("list", folder)?;
+        let names = names
+            .into_iter()
+            .flatten()
+            .filter_map(|name| name.into_string().ok());
+        let forms = [(".runs", 4), (".log", 4), (".part", 2), (".draft", 1)];
+        let is_ours = |name: &String| {
+            forms
+                .iter()
+                .any(|&(end, count)| numbers(name, end).is_some_and(|all| all.len() == count))
+        };
+        Ok(names.filter(is_ours).collect())
+    }
+
+    fn remove_where(&self, folder: &Path, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
+        for name in self.names(folder)?.iter().filter(|name| is_doomed(name)) {
+            let path = folder.join(name);
+            if_present(self.storage.remove(&path)).cannot("remove", &path)?;
+        }
+        Ok(())
+    }
+}
+
+/// The numbers in a name such as `qm-0123456789abcdef-2a.log`, whose first has 16 digits.
+fn numbers(name: &str, extension: &str) -> Option<Vec<u64>> {
+    let stem = name.strip_prefix("qm-")?.strip_suffix(extension)?;
+    (stem.split('-').next()?.len() == 16).then_some(())?;
+    stem.split('-')
+        .map(|number| u64::from_str_radix(number, 16).ok())
+        .collect()
+}
+
+/// Where the last slice ends in each file that `runs` use, by the file's name.
+fn file_ends(runs: &[Run]) -> BTreeMap<String, u64> {
+    let mut ends = BTreeMap::new();
+    for slice in runs.iter().flat_map(|run| &run.slices) {
+        let end = ends.entry(slice.file.to_string()).or_insert(0);
+        *end = slice.bytes().end.max(*end);
+    }
+    ends
+}

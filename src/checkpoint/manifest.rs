@@ -1,0 +1,118 @@
+//! The manifest: which job a checkpoint belongs to. It is replaced whole, by a rename.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use crate::record::{Layout, Reading};
+use crate::storage::Stat;
+
+/// The job that a checkpoint belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The format of the whole checkpoint.
+    pub version: u32,
+    /// Drawn at random. Only logs that carry it count.
+    pub id: u64,
+    /// The inputs, by content.
+    pub fingerprint: Fingerprint,
+    /// The inputs as they were when the checkpoint was last known to match them.
+    pub stamps: Vec<Stamp>,
+    /// How they are read.
+    pub meaning: Meaning,
+    /// The options that spell `meaning`.
+    pub arguments: String,
+    /// The output that is being written.
+    pub unfinished: Unfinished,
+    /// The finished output, from just before its rename.
+    pub mark: Option<Stamp>,
+}
+
+impl Manifest {
+    /// The format that this release writes.
+    pub const VERSION: u32 = 1;
+}
+
+/// Tells inputs apart cheaply, wherever they lie.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fingerprint {
+    /// The size of each.
+    pub sizes: Vec<u64>,
+    /// A checksum of the sizes and of a few samples of the content.
+    pub samples: u64,
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    size_bytes: u64,
+    inode: u64,
+    modified_ns: i64,
+    changed_ns: i64,
+}
+
+impl Stamp {
+    /// The stamp of a file.
+    pub fn of(stat: &Stat) -> Self {
+        let &Stat {
+            size_bytes,
+            identity: (_, inode),
+            modified_ns,
+            changed_ns,
+            ..
+        } = stat;
+        Self {
+            size_bytes,
+            inode,
+            modified_ns,
+            changed_ns,
+        }
+    }
+
+    /// The part of it that a rename leaves alone.
+    pub fn mark(stat: &Stat) -> Self {
+        Self {
+            changed_ns: 0,
+            ..Self::of(stat)
+        }
+    }
+}
+
+/// All that decides the rows and their places in the output, besides the inputs' bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Meaning {
+    /// Records, keys and mode.
+    pub layout: Layout,
+    /// Where each input's records start.
+    pub data_offsets: Vec<u64>,
+    /// Where the output's records start.
+    pub header_bytes: u64,
+}
+
+impl Meaning {
+    /// The part of a reading that a checkpoint depends on.
+    pub fn of(reading: &Reading) -> Self {
+        Self {
+            layout: reading.layout.clone(),
+            data_offsets: reading.data_offsets.clone(),
+            header_bytes: reading.header.len_bytes(),
+        }
+    }
+}
+
+/// The file that becomes the output.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unfinished {
+    /// Drawn at random. Only journal entries that carry it count.
+    pub id: u64,
+    /// Where it lies. A `PathBuf` could be stored only if it were UTF-8.
+    pub(super) path: OsString,
+}
+
+impl Unfinished {
+    /// Where it lies.
+    pub fn path(&self) -> PathBuf {
+        self.path.clone().into()
+    }
+}

@@ -1,0 +1,185 @@
+//! The options of `qmsort`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use super::format::{FormatArgs, parse_bytes};
+use crate::budget::Grain;
+use crate::error::{Error, Result};
+use crate::job::{Job, Splitters};
+
+const USAGE: &str = "[mpirun -n P] qmsort [OPTIONS] INPUT OUTPUT
+       [mpirun -n P] qmsort [OPTIONS] -o OUTPUT INPUT...";
+
+const STATUSES: &str =
+    "Exit status: 0 sorted, 1 failed, 2 wrong usage, 75 stopped by SIGUSR1 with its work saved.";
+
+/// Sorts a binary file far larger than memory. After a kill, the same command resumes.
+#[derive(Parser, Debug)]
+#[command(name = "qmsort", override_usage = USAGE, after_help = STATUSES, arg_required_else_help = true)]
+pub struct SortArgs {
+    /// The input and the output; with -o, all the inputs, sorted as their concatenation
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+
+    /// The output. It appears whole, by a rename, or is left untouched
+    #[arg(short, long, value_name = "OUTPUT")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    format: FormatArgs,
+
+    /// Each rank's budget, as 512M or 1.5G, from 4M up [default: a safe share of the node]
+    #[arg(short = 'S', long, value_name = "SIZE", value_parser = parse_memory, help_heading = "Resources")]
+    memory: Option<u64>,
+
+    /// Each rank's threads; fewer if the budget cannot feed them [default: its share of the cores]
+    #[arg(long, value_name = "N", help_heading = "Resources")]
+    threads: Option<NonZero<usize>>,
+
+    /// Where the checkpoint folder is made; every rank must see it [default: beside the output]
+    #[arg(short = 'T', long, value_name = "DIR", help_heading = "Resources")]
+    checkpoint_dir: Option<PathBuf>,
+
+    /// The most dimensions of the hypercube; each after the first costs a checkpoint
+    #[arg(long, value_name = "N", default_value = "2", help_heading = "Ranks")]
+    rounds: NonZero<usize>,
+
+    /// How the output is divided among the ranks
+    #[arg(
+        long,
+        value_name = "RULE",
+        default_value = "exact",
+        help_heading = "Ranks"
+    )]
+    splitters: SplitterRule,
+
+    /// What the ranks do when one dies [default: takeover where MPI's fault tolerance is on, else exit]
+    #[arg(long, value_name = "ACTION", help_heading = "Ranks")]
+    pub(super) on_failure: Option<OnFailure>,
+
+    /// Write a JSON report here, once the output is published
+    #[arg(long, value_name = "FILE", help_heading = "Reporting")]
+    report: Option<PathBuf>,
+
+    /// Write each rank's timeline here, as a Chrome trace for Perfetto
+    #[arg(long, value_name = "FILE", help_heading = "Reporting")]
+    trace: Option<PathBuf>,
+
+    /// How progress is shown on stderr
+    #[arg(
+        long,
+        value_name = "STYLE",
+        default_value = "auto",
+        help_heading = "Reporting"
+    )]
+    pub(super) progress: Progress,
+
+    /// Print only errors
+    #[arg(short, long, help_heading = "Reporting")]
+    pub(super) quiet: bool,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum SplitterRule {
+    /// Equal shares, whatever the keys
+    Exact,
+    /// Quickmerge's published rule: the quantiles of the first rank's piece
+    FirstRank,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum OnFailure {
+    /// The survivors share its work
+    Takeover,
+    /// A new process takes its place
+    Respawn,
+    /// The job ends, and keeps its checkpoint
+    Exit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(super) enum Progress {
+    /// A bar on a terminal, and lines elsewhere
+    Auto,
+    /// A bar that is redrawn in place
+    Bar,
+    /// Up to ten plain lines
+    Lines,
+    /// Only the first line and the summary
+    Off,
+}
+
+impl SortArgs {
+    pub(super) fn job(&self) -> Result<Job> {
+        let (inputs, output) = match (&self.output, self.files.as_slice()) {
+            (Some(output), inputs) => (inputs, output),
+            (None, [input, output]) => (std::slice::from_ref(input), output),
+            (None, [_]) => {
+                return Err(
+                    Error::usage("no output is named").advise("run it as: qmsort INPUT OUTPUT")
+                );
+            }
+            (None, files) => {
+                let cause = format!("{} files are named, and none as the output", files.len());
+                return Err(Error::usage(cause)
+                    .advise("for several inputs, run it as: qmsort -o OUTPUT INPUT..."));
+            }
+        };
+        Ok(Job {
+            format: self.format.clone().into(),
+            memory_bytes: self.memory,
+            threads: self.threads.map(NonZero::get),
+            checkpoint_dir: self.checkpoint_dir.clone(),
+            rounds: self.rounds.get(),
+            splitters: match self.splitters {
+                SplitterRule::Exact => Splitters::Exact,
+                SplitterRule::FirstRank => Splitters::FirstRank,
+            },
+            survive: self.on_failure != Some(OnFailure::Exit),
+            report: self.report.clone(),
+            trace: self.trace.clone(),
+            ..Job::new(inputs, output)
+        })
+    }
+}
+
+fn parse_memory(text: &str) -> Result<u64, &'static str> {
+    let text = text.trim();
+    if !text.contains(|letter: char| "KMGT".contains(letter.to_ascii_uppercase())) {
+        return Err("it needs a unit, K, M, G or T, as in 512M or 1.5G");
+    }
+    match parse_bytes(text).map_err(|_| "expected a size such as 512M or 1.5G")? {
+        bytes if bytes < Grain::REAL.least_bytes as u64 => Err("the least is 4M"),
+        bytes => Ok(bytes),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse_memory;
+
+    #[test]
+    fn sizes_are_read_as_users_type_them() {
+        for text in [
+            "1536M", "1.5G", "1.5g", "1.5GB", "1.5GiB", "1.5gib", "1572864k", "1.5 G", " 1.5G\r",
+        ] {
+            assert_eq!(parse_memory(text), Ok(1536 << 20), "{text}");
+        }
+        for text in [
+            "1000000000",
+            "1e9",
+            "8000000B",
+            "3M",
+            "G",
+            "-1G",
+            "1,5G",
+            "50%",
+            "",
+        ] {
+            assert!(parse_memory(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! What every program can say of itself: its version, its manual page and its shell completions.
+
+use std::{io, process};
+
+use clap::{Arg, Command, Parser};
+use clap_complete::Shell;
+
+/// Parses the arguments, unless they ask for a manual page or completions: then prints that and exits.
+pub fn parse<P: Parser>() -> Result<P, clap::Error> {
+    let generate = Arg::new("generate")
+        .long("generate")
+        .value_name("WHAT")
+        .value_parser(["man", "bash", "zsh", "fish"])
+        .exclusive(true)
+        .help_heading("Options")
+        .help("Print the manual page, or a shell's completions");
+    let mut command = P::command().version(version()).arg(generate);
+    let matches = command.try_get_matches_from_mut(std::env::args_os())?;
+    match matches.get_one::<String>("generate") {
+        Some(what) => process::exit(print(what, command).is_err().into()),
+        None => P::from_arg_matches(&matches),
+    }
+}
+
+fn print(what: &str, mut command: Command) -> io::Result<()> {
+    let Ok(shell) = what.parse::<Shell>() else {
+        return clap_mangen::Man::new(command.version(env!("CARGO_PKG_VERSION")))
+            .render(&mut io::stdout());
+    };
+    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    io::Write::write_all(&mut io::stdout(), &script)
+}
+
+fn version() -> String {
+    #[cfg(feature = "mpi")]
+    let mpi = {
+        use crate::cluster::mpi::{has_fault_tolerance, library};
+        format!(
+            "{}, {} fault tolerance",
+            library(),
+            if has_fault_tolerance() {
+                "with"
+            } else {
+                "without"
+            }
+        )
+    };
+    #[cfg(not(feature = "mpi"))]
+    let mpi = "none, so one process and no fault tolerance";
+    format!(
+        "{}\nMPI: {mpi}\nvectors: {}",
+        env!("CARGO_PKG_VERSION"),
+        crate::kernel::back_end()
+    )
+}

@@ -1,0 +1,50 @@
+//! The `qmsort` program.
+
+use std::sync::Arc;
+
+use super::args::{OnFailure, SortArgs};
+use super::display::Display;
+use super::launch::Program;
+use super::signals;
+use crate::cluster::Rank;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::stage::{self, Platform};
+
+const LAUNCH_LINE: &str = "mpirun --with-ft ulfm --mca btl self,sm,tcp --prtemca state_base_recoverable 1 -n P qmsort ...";
+
+impl Program for SortArgs {
+    fn respawns(&self) -> bool {
+        self.on_failure == Some(OnFailure::Respawn)
+    }
+
+    fn run(&self, rank: &mut Rank) -> Result<u8> {
+        let mut job = Job {
+            stop: signals::stop_flag(),
+            ..self.job()?
+        };
+        self.check_fault_tolerance(rank)?;
+        signals::explain_bus_errors(&job.inputs, rank.survives_deaths());
+        let display = (!self.quiet).then(|| Arc::new(Display::new(self.progress, &job)));
+        if let Some(display) = display.clone() {
+            job.observer = Some(Arc::new(move |event| display.show(event)));
+        }
+        let outcome = stage::run(&job, Platform::real(), rank);
+        display.iter().for_each(|display| display.clear());
+        let report = outcome?;
+        if let Some(display) = display.filter(|_| rank.id() == 0) {
+            display.summarise(&report);
+        }
+        Ok(0)
+    }
+}
+
+impl SortArgs {
+    fn check_fault_tolerance(&self, rank: &Rank) -> Result<()> {
+        if matches!(self.on_failure, None | Some(OnFailure::Exit)) || rank.survives_deaths() {
+            return Ok(());
+        }
+        Err(Error::usage("--on-failure takeover and respawn need MPI's fault tolerance, and this launch has none")
+            .advise(format!("launch with Open MPI 5 or later: {LAUNCH_LINE}")))
+    }
+}

@@ -1,0 +1,36 @@
+//! Names of files of runs. Errors carry them, so that a damaged file's work can be redone.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// One pass of one launch through the stages. Later attempts compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Attempt {
+    /// One more than any before it on this checkpoint.
+    pub number: u32,
+    /// Drawn at random, so that two jobs never write the same file even where locks fail.
+    pub launch: u64,
+}
+
+/// Names a file of runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct FileId {
+    /// The attempt that wrote it.
+    pub attempt: Attempt,
+    /// The rank that wrote it.
+    pub rank: usize,
+    /// How many files that rank had begun before.
+    pub serial: u32,
+}
+
+impl fmt::Display for FileId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let Attempt { number, launch } = self.attempt;
+        write!(
+            f,
+            "qm-{launch:016x}-{number}-{}-{}.runs",
+            self.rank, self.serial
+        )
+    }
+}

@@ -1,0 +1,132 @@
+//! A rank's account of its launch: time, counts and progress.
+//!
+//! Progress is rank 0's view, and costs no message. It hands out every task, and in the other
+//! stages all ranks have equal shares and pull from each other, so they keep pace.
+
+use std::collections::BTreeMap;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Instant, SystemTime};
+
+use rustix::time::{ClockId, clock_gettime};
+
+use super::{Event, Observer, RankReport, Span, Stage, StageReport};
+
+/// Counts what a rank does, and tells the observer.
+#[derive(Default)]
+pub struct Meter {
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    observer: Option<Observer>,
+    report: RankReport,
+    /// The work of this attempt: all of it, and what the finished passes came to.
+    work_bytes: u64,
+    finished_bytes: u64,
+    /// The stage under way, and its work.
+    pass: Option<(Stage, u64)>,
+}
+
+impl Meter {
+    /// Begins an attempt, whose events go to `observer`.
+    pub fn restart(&self, observer: Option<Observer>) {
+        let mut state = self.state();
+        (state.observer, state.work_bytes, state.finished_bytes) = (observer, 0, 0);
+    }
+
+    /// Tells the observer.
+    pub fn tell(&self, event: Event) {
+        let observer = self.state().observer.clone();
+        observer.inspect(|observer| observer(event));
+    }
+
+    /// Adds to the work that this attempt is known to have.
+    pub fn expect(&self, work_bytes: u64) {
+        self.state().work_bytes += work_bytes;
+    }
+
+    /// Runs `body` as `stage`, which is `work_bytes` of the expected work.
+    pub fn stage<T>(&self, stage: Stage, work_bytes: u64, body: impl FnOnce() -> T) -> T {
+        let (began, cpu_before) = (Instant::now(), cpu_seconds());
+        let start = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_secs_f64();
+        self.state().pass = Some((stage, work_bytes));
+        self.advance(0, 1);
+        let outcome = body();
+        let (seconds, cpu_seconds) = (began.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
+        let mut state = self.state();
+        state.finished_bytes += work_bytes;
+        state.report.timeline.push(Span {
+            stage,
+            start,
+            seconds,
+            cpu_seconds,
+        });
+        outcome
+    }
+
+    /// Says that the stage has done `done` of `total` units.
+    pub fn advance(&self, done: u64, total: u64) {
+        let state = self.state();
+        let Some((stage, pass_bytes)) = state.pass.filter(|_| state.work_bytes > 0) else {
+            return;
+        };
+        let done_bytes =
+            state.finished_bytes as f64 + pass_bytes as f64 * done as f64 / total.max(1) as f64;
+        let work_bytes = state.work_bytes;
+        drop(state);
+        let done = (done_bytes / work_bytes as f64).min(1.0);
+        self.tell(Event::Progress {
+            stage,
+            done,
+            work_bytes,
+        });
+    }
+
+    /// Changes the rank's counts.
+    pub fn count(&self, change: impl FnOnce(&mut RankReport)) {
+        change(&mut self.state().report);
+    }
+
+    /// The rank's counts so far.
+    pub fn report(&self) -> RankReport {
+        RankReport {
+            peak_rss_bytes: peak_rss_bytes(),
+            ..self.state().report.clone()
+        }
+    }
+
+    /// The time of each stage so far.
+    pub fn stages(&self) -> Vec<StageReport> {
+        let mut stages = BTreeMap::new();
+        for span in &self.state().report.timeline {
+            let fresh = StageReport {
+                name: span.stage,
+                seconds: 0.0,
+                cpu_seconds: 0.0,
+            };
+            let stage = stages.entry(span.stage).or_insert(fresh);
+            stage.seconds += span.seconds;
+            stage.cpu_seconds += span.cpu_seconds;
+        }
+        stages.into_values().collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+}
+
+fn cpu_seconds() -> f64 {
+    let time = clock_gettime(ClockId::ProcessCPUTime);
+    time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
+}
+
+/// `getrusage` would include the peak of the launcher that this process was forked from.
+fn peak_rss_bytes() -> u64 {
+    let kib = crate::storage::process_status("VmHWM").and_then(|kib| kib.parse::<u64>().ok());
+    kib.unwrap_or(0) << 10
+}

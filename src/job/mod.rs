@@ -1,0 +1,119 @@
+//! What a caller asks for, and what it is told.
+
+mod meter;
+mod report;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+pub(crate) use meter::Meter;
+pub use report::{RankReport, Report, Span, Stage, StageReport};
+
+use crate::record::Format;
+
+/// A sort. The output's bytes depend only on `inputs` and `format`.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Job {
+    /// The files to sort, as their concatenation.
+    pub inputs: Vec<PathBuf>,
+    /// Where the result goes. It is whole or untouched, and may be the only input.
+    pub output: PathBuf,
+    /// What the files hold, and the order wanted.
+    pub format: Format,
+    /// Each rank's budget, from 4 MiB up. By default, a safe share of the node's memory.
+    pub memory_bytes: Option<u64>,
+    /// Each rank's threads. By default, its share of the node's cores.
+    pub threads: Option<usize>,
+    /// Where the job's checkpoint folder is made. By default, beside the output.
+    pub checkpoint_dir: Option<PathBuf>,
+    /// The most dimensions of the hypercube. Each after the first costs a checkpoint.
+    pub rounds: usize,
+    /// How the output is divided among the ranks.
+    pub splitters: Splitters,
+    /// Whether the other ranks go on when one dies, where MPI lets them.
+    pub survive: bool,
+    /// Where to write the [`Report`] as JSON, once the output is published.
+    pub report: Option<PathBuf>,
+    /// Where to write each rank's timeline then, as a Chrome trace.
+    pub trace: Option<PathBuf>,
+    /// Once this is set, on any rank, the job saves its work and ends as
+    /// [`Stopped`](crate::ErrorKind::Stopped).
+    pub stop: Arc<AtomicBool>,
+    /// Called on rank 0 as the job goes on.
+    pub observer: Option<Observer>,
+}
+
+/// A function that is told of a job's [`Event`]s.
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+impl Job {
+    /// Sorts `inputs` into `output`, with every default.
+    pub fn new(inputs: impl IntoIterator<Item: Into<PathBuf>>, output: impl Into<PathBuf>) -> Self {
+        Self {
+            inputs: inputs.into_iter().map(Into::into).collect(),
+            output: output.into(),
+            format: Format::default(),
+            memory_bytes: None,
+            threads: None,
+            checkpoint_dir: None,
+            rounds: 2,
+            splitters: Splitters::Exact,
+            survive: true,
+            report: None,
+            trace: None,
+            stop: Arc::default(),
+            observer: None,
+        }
+    }
+}
+
+/// How the output is divided among the ranks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Splitters {
+    /// Equal shares, whatever the keys.
+    #[default]
+    Exact,
+    /// Quickmerge's published rule: cut at the quantiles of the first rank's piece of the input.
+    FirstRank,
+}
+
+/// News of a running job.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// The plan is made. It is made again after a rank's death or damage to the checkpoint.
+    Planned {
+        /// The records in the input.
+        records: u64,
+        /// How the bytes are read, as in `i64, little-endian`.
+        reading: String,
+        /// Whether that is only the default.
+        assumed: bool,
+        /// The ranks at work.
+        ranks: usize,
+        /// The threads of each.
+        threads: usize,
+        /// The budget of each.
+        memory_bytes: u64,
+    },
+    /// The checkpoint holds work that need not be done again.
+    Kept {
+        /// The input that is sorted into runs.
+        input_bytes: u64,
+        /// The output that is written.
+        output_bytes: u64,
+    },
+    /// Something that the user should know, although the job goes on.
+    Notice(String),
+    /// The job has advanced.
+    Progress {
+        /// What it is doing.
+        stage: Stage,
+        /// The share that is done of what the last plan left to do, from 0 to 1.
+        done: f64,
+        /// The size of that work: the bytes of data that it passes over, counted once a pass.
+        work_bytes: u64,
+    },
+}

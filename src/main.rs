@@ -1,0 +1,10 @@
+//! `qmsort`: arguments in, exit status out.
+
+use std::process::ExitCode;
+
+use qmsort::cli::{SortArgs, handle_signals, launch};
+
+fn main() -> ExitCode {
+    handle_signals();
+    launch::<SortArgs>()
+}

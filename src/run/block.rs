@@ -1,0 +1,171 @@
+//! Blocks: the checksummed, compressed unit in which rows are stored and sent.
+//!
+//! | bytes | field, little-endian |
+//! | --- | --- |
+//! | 2 | length of the padding |
+//! | 4 | CRC-32C of the next three fields |
+//! | 2 | number of rows |
+//! | 4 | length of the packed rows |
+//! | | the rows, packed by [`kernel::pack`] |
+//! | | padding, so that a write ends at a sector |
+//!
+//! The checksum leaves out the padding, so a block moves to another file untouched.
+
+use std::mem;
+use std::ops::Range;
+
+use crate::budget::BLOCK_OVERHEAD_BYTES;
+use crate::kernel::{self, Malformed};
+use crate::record::Shape;
+use crate::storage::checksum;
+
+const PADDING: Range<usize> = 0..2;
+const CHECKSUM: Range<usize> = 2..6;
+const ROW_COUNT: Range<usize> = 6..8;
+const PACKED_LEN: Range<usize> = 8..12;
+const HEADER_BYTES: usize = 12;
+
+fn field(block: &[u8], place: Range<usize>) -> usize {
+    block[place]
+        .iter()
+        .rfold(0, |value, &byte| value << 8 | usize::from(byte))
+}
+
+fn set_field(block: &mut [u8], place: Range<usize>, value: usize) {
+    let len = place.len();
+    block[place].copy_from_slice(&value.to_le_bytes()[..len]);
+}
+
+/// Writes `rows` as a block at the start of `room`, and returns its length.
+pub(super) fn encode(shape: Shape, rows: &[u8], room: &mut [u8]) -> usize {
+    let packed_len = kernel::pack(shape, rows, &mut room[HEADER_BYTES..]);
+    let block = &mut room[..HEADER_BYTES + packed_len];
+    set_field(block, PADDING, 0);
+    set_field(block, ROW_COUNT, rows.len() / shape.row_bytes);
+    set_field(block, PACKED_LEN, packed_len);
+    set_field(block, CHECKSUM, checksum(&block[CHECKSUM.end..]) as usize);
+    block.len()
+}
+
+/// Notes that `padding_bytes` follow the block that `block` starts with.
+pub(super) fn set_padding(block: &mut [u8], padding_bytes: usize) {
+    set_field(block, PADDING, padding_bytes);
+}
+
+/// A block whose checksum is right.
+pub struct Block(Vec<u8>);
+
+impl Block {
+    /// The number of rows, at least one.
+    pub fn row_count(&self) -> usize {
+        field(&self.0, ROW_COUNT)
+    }
+
+    /// Bytes that start with the first row.
+    pub fn first_row(&self) -> &[u8] {
+        &self.0[HEADER_BYTES..]
+    }
+
+    /// The block as it is stored, without padding.
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    /// Decodes it into exactly its rows.
+    pub fn decode_into(&self, shape: Shape, rows: &mut [u8]) -> Result<(), Malformed> {
+        kernel::unpack(shape, &self.0[HEADER_BYTES..], rows)
+    }
+
+    /// Its rows.
+    pub fn decode(&self, shape: Shape) -> Result<Vec<u8>, Malformed> {
+        // Words must be aligned, which a vector of bytes does not promise.
+        let size_bytes = self.row_count() * shape.row_bytes;
+        let mut words = vec![0u64; size_bytes.div_ceil(8)];
+        let rows = &mut bytemuck::cast_slice_mut(&mut words)[..size_bytes];
+        self.decode_into(shape, rows).map(|()| rows.to_vec())
+    }
+
+    /// A block of only the rows in `keep`, which is not empty.
+    pub fn trim(self, shape: Shape, keep: Range<usize>) -> Result<Self, Malformed> {
+        if keep.len() == self.row_count() {
+            return Ok(self);
+        }
+        let rows = self.decode(shape)?;
+        let rows = &rows[keep.start * shape.row_bytes..keep.end * shape.row_bytes];
+        let words: Vec<u64> = bytemuck::pod_collect_to_vec(rows);
+        let mut block = vec![0; rows.len() + BLOCK_OVERHEAD_BYTES];
+        let len = encode(
+            shape,
+            &bytemuck::cast_slice(&words)[..rows.len()],
+            &mut block,
+        );
+        block.truncate(len);
+        Ok(Self(block))
+    }
+}
+
+/// Finds the blocks in a stream of bytes that arrives in pieces of any length.
+pub struct Parser {
+    shape: Shape,
+    most_rows: usize,
+    partial: Vec<u8>,
+    padding_left: usize,
+}
+
+impl Parser {
+    /// A parser at the start of a block. It takes none of more than `most_rows` rows.
+    pub fn new(shape: Shape, most_rows: usize) -> Self {
+        Self {
+            shape,
+            most_rows,
+            partial: Vec::new(),
+            padding_left: 0,
+        }
+    }
+
+    /// Consumes `bytes` up to the end of the next block. `None` if they end first.
+    pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Block>, Malformed> {
+        let padding = self.padding_left.min(bytes.len());
+        self.padding_left -= padding;
+        *bytes = &bytes[padding..];
+        if !self.fill(HEADER_BYTES, bytes) {
+            return Ok(None);
+        }
+        let (row_count, packed_len) = (
+            field(&self.partial, ROW_COUNT),
+            field(&self.partial, PACKED_LEN),
+        );
+        let row_bytes = self.shape.row_bytes;
+        let most_packed = kernel::packed_bound(row_count * row_bytes);
+        if !(1..=self.most_rows).contains(&row_count)
+            || !(row_bytes..=most_packed).contains(&packed_len)
+        {
+            return Err(Malformed);
+        }
+        if !self.fill(HEADER_BYTES + packed_len, bytes) {
+            return Ok(None);
+        }
+        let mut block = mem::take(&mut self.partial);
+        if field(&block, CHECKSUM) != checksum(&block[CHECKSUM.end..]) as usize {
+            return Err(Malformed);
+        }
+        self.padding_left = field(&block, PADDING);
+        set_padding(&mut block, 0);
+        Ok(Some(Block(block)))
+    }
+
+    /// Starts afresh at the start of another block.
+    pub fn reset(&mut self) {
+        *self = Self::new(self.shape, self.most_rows);
+    }
+
+    /// Moves bytes into the partial block until it has `len`, and says whether it has.
+    fn fill(&mut self, len: usize, bytes: &mut &[u8]) -> bool {
+        let missing = len.saturating_sub(self.partial.len());
+        let (taken, rest) = bytes.split_at(missing.min(bytes.len()));
+        self.partial.reserve_exact(missing);
+        self.partial.extend_from_slice(taken);
+        *bytes = rest;
+        taken.len() == missing
+    }
+}

@@ -1,0 +1,214 @@
+//! Finds keys and positions in slices, from pages of the index and single blocks.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Entry, Extent, FileId, Files, Parser, Slice};
+use crate::error::Result;
+use crate::record::Shape;
+
+const PAGE_ENTRIES: u64 = 128;
+
+/// A place in the order of all rows.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pivot {
+    /// Rows with a smaller key come before it.
+    pub key: Vec<u8>,
+    /// Which rows with an equal key do.
+    pub tie: Tie,
+}
+
+/// Where a [`Pivot`] lies among the rows that have its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Tie {
+    /// Before them all.
+    First,
+    /// Just before one of them.
+    At {
+        /// That row's run.
+        run: u64,
+        /// Its position there.
+        position: u64,
+    },
+    /// After them all.
+    Last,
+}
+
+/// Searches slices. It remembers what it reads until its memory is full, and then starts afresh.
+pub struct Reader {
+    files: Files,
+    shape: Shape,
+    block_rows: usize,
+    cache_bytes: usize,
+    cached_bytes: usize,
+    /// Index pages and decoded blocks, by where they are stored.
+    cache: HashMap<(FileId, u64), Vec<u8>>,
+}
+
+impl Reader {
+    /// A reader that keeps about `cache_bytes`.
+    pub fn new(files: Files, shape: Shape, block_rows: usize, cache_bytes: usize) -> Self {
+        Self {
+            files,
+            shape,
+            block_rows,
+            cache_bytes,
+            cached_bytes: 0,
+            cache: HashMap::new(),
+        }
+    }
+
+    /// The blocks that hold `positions`, which `holder` is to serve.
+    pub fn extent(
+        &mut self,
+        slice: &Slice,
+        positions: Range<u64>,
+        holder: usize,
+    ) -> Result<Extent> {
+        let (first, _) = self.block_at(slice, positions.start)?;
+        let (_, end) = self.block_at(slice, positions.end - 1)?;
+        Ok(Extent {
+            holder,
+            file: slice.file,
+            bytes: first.offset..end.offset,
+            skip: (positions.start - slice.positions.start - first.rows_before) as usize,
+            run: slice.run,
+            positions,
+        })
+    }
+
+    /// The key of the row at `position`.
+    pub fn key_at(&mut self, slice: &Slice, position: u64) -> Result<&[u8]> {
+        let (block, end) = self.block_at(slice, position)?;
+        let (shape, damaged) = (self.shape, || slice.file.damaged());
+        let mut parser = Parser::new(shape, self.block_rows);
+        let rows = self.cached(slice.file, block.offset..end.offset, |stored| {
+            parser.next(&mut &stored[..]).ok()??.decode(shape).ok()
+        })?;
+        let start =
+            (position - slice.positions.start - block.rows_before) as usize * shape.row_bytes;
+        rows.get(start..start + shape.key_bytes).ok_or_else(damaged)
+    }
+
+    /// Bounds the first position that is not before `pivot`, from the index alone: it lies in the
+    /// result or at its end. Both ends are clamped to `within`.
+    pub fn narrow(
+        &mut self,
+        slice: &Slice,
+        pivot: &Pivot,
+        within: &Range<u64>,
+    ) -> Result<Range<u64>> {
+        let clamp = |position: u64| position.clamp(within.start, within.end);
+        match pivot.tie {
+            _ if within.is_empty() => return Ok(within.clone()),
+            Tie::At { run, position } if run == slice.run => {
+                return Ok(clamp(position)..clamp(position));
+            }
+            _ => {}
+        }
+        let prefix = Entry::prefix(self.shape, &pivot.key);
+        let is_whole_key = self.shape.key_bytes <= Entry::PREFIX_BYTES;
+        let mut blocks_before = |if_unknown: bool| {
+            partition_point(0..slice.block_count, |block| {
+                Ok(match self.entry(slice, block)?.prefix.cmp(&prefix) {
+                    Ordering::Equal if !is_whole_key => if_unknown,
+                    order => pivot.follows(order, slice.run),
+                })
+            })
+        };
+        let (surely, perhaps) = (blocks_before(false)?, blocks_before(true)?);
+        let mut start = |block| {
+            Ok(clamp(
+                slice.positions.start + self.entry(slice, block)?.rows_before,
+            ))
+        };
+        Ok(start(surely.saturating_sub(1))?..start(perhaps)?)
+    }
+
+    /// The first position that is not before `pivot`, clamped to `within`.
+    pub fn settle(&mut self, slice: &Slice, pivot: &Pivot, within: &Range<u64>) -> Result<u64> {
+        let shape = self.shape;
+        partition_point(self.narrow(slice, pivot, within)?, |position| {
+            let order = shape.compare(self.key_at(slice, position)?, &pivot.key);
+            Ok(pivot.follows(order, slice.run))
+        })
+    }
+
+    /// The entries of the block that holds `position`, and of the next.
+    fn block_at(&mut self, slice: &Slice, position: u64) -> Result<(Entry, Entry)> {
+        let row = position - slice.positions.start;
+        let next = partition_point(1..slice.block_count, |block| {
+            Ok(self.entry(slice, block)?.rows_before <= row)
+        })?;
+        let (block, next) = (self.entry(slice, next - 1)?, self.entry(slice, next)?);
+        let is_sound = (block.rows_before..next.rows_before).contains(&row)
+            && slice.blocks.start <= block.offset
+            && block.offset < next.offset
+            && next.offset <= slice.blocks.end;
+        is_sound
+            .then_some((block, next))
+            .ok_or_else(|| slice.file.damaged())
+    }
+
+    fn entry(&mut self, slice: &Slice, block: u64) -> Result<Entry> {
+        let offset = |block: u64| slice.blocks.end + block * Entry::BYTES as u64;
+        let first = block / PAGE_ENTRIES * PAGE_ENTRIES;
+        let bytes = offset(first)..offset((first + PAGE_ENTRIES).min(slice.block_count + 1));
+        let page = self.cached(slice.file, bytes, Some)?;
+        let entry = page
+            .get((block - first) as usize * Entry::BYTES..)
+            .and_then(Entry::decode);
+        entry.ok_or_else(|| slice.file.damaged())
+    }
+
+    /// What `decode` makes of some bytes of a file.
+    fn cached(
+        &mut self,
+        file: FileId,
+        bytes: Range<u64>,
+        decode: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>,
+    ) -> Result<&[u8]> {
+        let place = (file, bytes.start);
+        if !self.cache.contains_key(&place) {
+            let mut stored = vec![0; (bytes.end - bytes.start) as usize];
+            self.files.read_at(file, &mut stored, bytes.start)?;
+            let decoded = decode(stored).ok_or_else(|| file.damaged())?;
+            if self.cached_bytes > self.cache_bytes {
+                self.cache.clear();
+                self.cached_bytes = 0;
+            }
+            self.cached_bytes += decoded.len() + size_of::<((FileId, u64), Vec<u8>)>();
+            self.cache.insert(place, decoded);
+        }
+        Ok(&self.cache[&place])
+    }
+}
+
+impl Pivot {
+    /// Whether this comes after a row of another `run`, whose key has this `order` to its own.
+    fn follows(&self, order: Ordering, run: u64) -> bool {
+        match (order, self.tie) {
+            (Ordering::Equal, Tie::At { run: own, .. }) => run < own,
+            (Ordering::Equal, tie) => matches!(tie, Tie::Last),
+            _ => order.is_lt(),
+        }
+    }
+}
+
+/// The first number in `range` that fails `is_before`, or its end.
+pub fn partition_point(
+    mut range: Range<u64>,
+    mut is_before: impl FnMut(u64) -> Result<bool>,
+) -> Result<u64> {
+    while !range.is_empty() {
+        let middle = range.start.midpoint(range.end);
+        match is_before(middle)? {
+            true => range.start = middle + 1,
+            false => range.end = middle,
+        }
+    }
+    Ok(range.start)
+}

@@ -1,0 +1,118 @@
+//! Stage 3: merges consecutive runs into fewer, until one merge can take them all.
+
+use std::collections::BTreeMap;
+
+use super::Plan;
+use super::merge::{merge_streams, serving};
+use super::runs::fence;
+use crate::checkpoint::Commit;
+use crate::cluster::{Bag, Rank, Schedule, concatenate};
+use crate::error::Result;
+use crate::job::Stage;
+use crate::run::{Run, RunWriter};
+
+/// Compacts `runs`, pass by pass, for as long as they are too many or too scattered.
+pub fn compact(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Run>> {
+    while runs.len() > plan.budget.fan_in || is_wasteful(plan, &runs) {
+        plan.discard_output(rank)?;
+        let plan = &*plan;
+        plan.meter.expect(plan.pass_bytes());
+        runs = plan.meter.stage(Stage::Compact, plan.pass_bytes(), || {
+            pass(plan, &runs, rank)
+        })?;
+    }
+    Ok(runs)
+}
+
+/// Whether the files hold so much besides `runs` that the output would not fit the scratch bound.
+/// A kill during a pass leaves them so, since a file goes only when all of its runs have.
+fn is_wasteful(plan: &Plan, runs: &[Run]) -> bool {
+    let (mut live_bytes, mut file_bytes) = (0, BTreeMap::new());
+    for slice in runs.iter().flat_map(|run| &run.slices) {
+        let end = slice
+            .bytes()
+            .end
+            .next_multiple_of(plan.grain.sector_bytes as u64);
+        live_bytes += end - slice.bytes().start;
+        file_bytes
+            .entry(slice.file)
+            .and_modify(|size: &mut u64| *size = end.max(*size))
+            .or_insert(end);
+    }
+    file_bytes.values().sum::<u64>() > live_bytes + live_bytes / 4
+}
+
+/// Rewrites the runs of the lowest level. So a restart finishes the pass that was cut short.
+fn pass(plan: &Plan, runs: &[Run], rank: &mut Rank) -> Result<Vec<Run>> {
+    let level = runs.iter().map(|run| run.level).min().unwrap_or(0);
+    let done: Vec<Run> = runs
+        .iter()
+        .filter(|run| run.level > level)
+        .cloned()
+        .collect();
+    // Two places are kept free, for the short groups at the fence and at the end.
+    let room = plan.budget.fan_in.saturating_sub(done.len() + 2).max(1);
+    let size = group_size(runs.len() - done.len(), room, plan.budget.fan_in);
+    let fence = fence(plan, rank.count());
+    let stretches = runs.chunk_by(|a, b| a.level == b.level && b.input.start != fence);
+    let stretches = stretches.filter(|stretch| stretch[0].level == level);
+    let groups: Vec<&[Run]> = stretches.flat_map(|stretch| stretch.chunks(size)).collect();
+
+    let worker = |rank: &mut Rank, bag: &mut Bag| {
+        plan.write_runs(rank, |rank, writer| {
+            let mut merged = Vec::new();
+            while let Some((task, done)) = bag.take(rank)? {
+                plan.meter.advance(done, groups.len() as u64);
+                merged.push(merge_group(plan, groups[task as usize], writer, rank)?);
+            }
+            Ok(merged)
+        })
+    };
+    let task_count = groups.len() as u64;
+    let merged = serving(plan, rank, |rank| {
+        Bag::run(rank, task_count, Schedule::Dynamic, worker, concatenate)
+    })?;
+    let mut runs = concatenate(done, merged);
+    runs.sort_by_key(|run| run.input.start);
+    rank.lead(|| plan.folder.keep_only(&runs))?;
+    Ok(runs)
+}
+
+/// The least fan-in that gets `run_count` runs down to `room` in as few passes as `fan_in` would.
+fn group_size(run_count: usize, room: usize, fan_in: usize) -> usize {
+    let suffices =
+        |size: usize, passes| room.saturating_mul(size.saturating_pow(passes)) >= run_count;
+    let passes = (1..).find(|&passes| suffices(fan_in, passes)).unwrap_or(1);
+    (2..fan_in)
+        .find(|&size| suffices(size, passes))
+        .unwrap_or(fan_in)
+}
+
+fn merge_group(
+    plan: &Plan,
+    group: &[Run],
+    writer: &mut RunWriter<Vec<Commit>>,
+    rank: &mut Rank,
+) -> Result<Run> {
+    let me = rank.id();
+    let streams = rank.work(|| {
+        let mut reader = plan.reader();
+        let mut stream = |run: &Run| {
+            run.slices
+                .iter()
+                .map(|slice| reader.extent(slice, slice.positions.clone(), me))
+                .collect()
+        };
+        group.iter().map(&mut stream).collect()
+    })?;
+    let input = group[0].input.start..group[group.len() - 1].input.end;
+    writer.begin(input.start, 0);
+    merge_streams(plan, streams, rank, |rows| writer.push_rows(rows), |_| ())?;
+    let run = Run {
+        input,
+        level: group[0].level + 1,
+        slices: rank.work(|| writer.end())?,
+    };
+    writer.commit(vec![Commit::Run(run.clone())]);
+    Ok(run)
+}

@@ -1,0 +1,233 @@
+//! Stage 5: moves each slice, one dimension of the hypercube at a time, to the ranks that claim it.
+//!
+//! Blocks are forwarded as they are, and merged only once, at the end. After each round but the
+//! last, a rank saves all that it holds, and that replaces the checkpoint before.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::merge::serving;
+use super::split::Cut;
+use crate::checkpoint::Commit;
+use crate::cluster::{Dimension, Rank, Topic, dimensions};
+use crate::error::Result;
+use crate::job::Stage;
+use crate::run::{Extent, Run, RunWriter, Slice};
+use crate::stream::Feed;
+
+/// The positions of a run that belong to one share of the merged order.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Claim {
+    share: usize,
+    /// The rank that merges the share.
+    owner: usize,
+    positions: Range<u64>,
+}
+
+/// A slice that this rank holds, and the claims on it in order.
+pub struct Held {
+    slice: Slice,
+    claims: Vec<Claim>,
+}
+
+impl Held {
+    /// `slices`, claimed by `shares`: for each, its owner and the cuts at its start and end.
+    pub fn claimed<'a>(
+        slices: Vec<Slice>,
+        shares: impl Iterator<Item = (usize, &'a Cut, &'a Cut)> + Clone,
+    ) -> Vec<Self> {
+        let held = slices.into_iter().enumerate().map(|(at, slice)| {
+            let claim = |(share, (owner, start, end)): (_, (_, &Cut, &Cut))| Claim {
+                share,
+                owner,
+                positions: start[at]..end[at],
+            };
+            Self::new(slice, shares.clone().enumerate().map(claim))
+        });
+        held.collect()
+    }
+
+    /// `slice`, with the parts of `claims` that lie in it.
+    fn new(slice: Slice, claims: impl Iterator<Item = Claim>) -> Self {
+        let Range { start, end } = slice.positions;
+        let clip = |claim: Claim| Claim {
+            positions: claim.positions.start.max(start)..claim.positions.end.min(end),
+            ..claim
+        };
+        Self {
+            slice,
+            claims: claims
+                .map(clip)
+                .filter(|claim| !claim.positions.is_empty())
+                .collect(),
+        }
+    }
+}
+
+/// Blocks for a neighbour to pull, and the claims that they carry on.
+type Parcel = (Extent, Vec<Claim>);
+
+/// For each share that this rank owns, a stream of extents from each run, in the order of the runs.
+pub type Streams = BTreeMap<usize, Vec<Vec<Extent>>>;
+
+/// Runs every round but the last, and returns what the last is to pull.
+pub fn exchange(
+    plan: &mut Plan,
+    runs: &mut Vec<Run>,
+    mut held: Vec<Held>,
+    rank: &mut Rank,
+) -> Result<Streams> {
+    let cube = std::mem::replace(&mut plan.cube, dimensions(rank.count(), 1));
+    let (&last, rounds) = cube.split_last().expect("a hypercube has a dimension");
+    let plan = &*plan;
+    if !rounds.is_empty() {
+        rank.lead(|| plan.log.append(&[Commit::Exchanging]))?;
+    }
+    for &dimension in rounds {
+        held = plan.meter.stage(Stage::Exchange, round_bytes(plan), || {
+            let parcels = route(
+                plan,
+                &held,
+                dimension,
+                |a, b| dimension.digit(a.owner) == dimension.digit(b.owner),
+                rank,
+            )?;
+            let held = serving(plan, rank, |rank| {
+                plan.write_runs(rank, |rank, writer| save(plan, parcels, writer, rank))
+            })?;
+            *runs = replace_checkpoint(
+                plan,
+                runs,
+                held.iter().map(|held| held.slice.clone()).collect(),
+                rank,
+            )?;
+            Ok(held)
+        })?;
+    }
+    let mut parcels = plan.meter.stage(Stage::Split, 0, || {
+        route(plan, &held, last, |_, _| false, rank)
+    })?;
+    parcels.sort_by_key(|(extent, _)| (extent.run, extent.positions.start));
+    let mut streams = Streams::new();
+    for (extent, claims) in parcels {
+        let share = streams.entry(claims[0].share).or_default();
+        match share.last_mut() {
+            Some(stream) if stream[0].run == extent.run => stream.push(extent),
+            _ => share.push(vec![extent]),
+        }
+    }
+    Ok(streams)
+}
+
+/// The work of a round. It moves packed blocks and decodes none, so it counts as half a pass.
+pub fn round_bytes(plan: &Plan) -> u64 {
+    plan.pass_bytes() / 2
+}
+
+/// Tells each neighbour along `dimension` what to pull, one parcel for claims that travel
+/// `together`, and hears the same from each.
+fn route(
+    plan: &Plan,
+    held: &[Held],
+    dimension: Dimension,
+    together: impl Fn(&Claim, &Claim) -> bool + Sync,
+    rank: &mut Rank,
+) -> Result<Vec<Parcel>> {
+    let me = rank.id();
+    let outgoing = rank.work(|| {
+        let (mut reader, mut outgoing) =
+            (plan.reader(), vec![Vec::<Parcel>::new(); dimension.size]);
+        for Held { slice, claims } in held {
+            for claims in claims.chunk_by(&together) {
+                let positions = claims[0].positions.start..claims[claims.len() - 1].positions.end;
+                let parcel = (reader.extent(slice, positions, me)?, claims.to_vec());
+                outgoing[dimension.digit(claims[0].owner)].push(parcel);
+            }
+        }
+        Ok(outgoing)
+    })?;
+    for (digit, parcels) in outgoing.iter().enumerate() {
+        rank.post
+            .send(dimension.neighbour(me, digit), Topic::Parcels, parcels)?;
+    }
+    // Each rank starts with another neighbour, so that no holder serves all at once.
+    let mut incoming = Vec::new();
+    for offset in 0..dimension.size {
+        let neighbour = dimension.neighbour(me, (dimension.digit(me) + offset) % dimension.size);
+        incoming.extend(rank.receive::<Vec<Parcel>>(neighbour, Topic::Parcels)?);
+    }
+    Ok(incoming)
+}
+
+/// Pulls `parcels` into this rank's file.
+fn save(
+    plan: &Plan,
+    parcels: Vec<Parcel>,
+    writer: &mut RunWriter<Vec<Commit>>,
+    rank: &mut Rank,
+) -> Result<Vec<Held>> {
+    let extents = parcels.iter().map(|(extent, _)| extent.clone()).collect();
+    let mut feed = Feed::new(vec![extents], plan.shape, &plan.budget, plan.grain);
+    let (mut held, parcel_count) = (Vec::new(), parcels.len() as u64);
+    for (done, (extent, claims)) in (0..).zip(parcels) {
+        plan.meter.advance(done, parcel_count);
+        writer.begin(extent.run, extent.positions.start);
+        let mut due = extent.positions.end - extent.positions.start;
+        while due > 0 {
+            plan.proceed()?;
+            rank.until(|post| feed.advance(post).map(|()| feed.front(0).map(drop)))?;
+            let mut blocks = Vec::new();
+            while due > 0
+                && let Some(queued) = feed.pop(0)
+            {
+                due -= queued.block.row_count() as u64;
+                blocks.push(queued.block);
+            }
+            let write = || blocks.iter().try_for_each(|block| writer.push_block(block));
+            rank.work_while(write, |post| feed.advance(post))?;
+        }
+        let slices = rank.work_while(|| writer.end(), |post| feed.advance(post))?;
+        held.extend(
+            slices
+                .into_iter()
+                .map(|slice| Held::new(slice, claims.iter().cloned())),
+        );
+    }
+    writer.commit(Vec::new());
+    Ok(held)
+}
+
+/// Commits all ranks' durable `slices` as the new home of `runs`, and removes the old one.
+pub fn replace_checkpoint(
+    plan: &Plan,
+    runs: &[Run],
+    slices: Vec<Slice>,
+    rank: &mut Rank,
+) -> Result<Vec<Run>> {
+    let slices = rank.gather(slices)?;
+    rank.lead(|| {
+        let mut slices = slices.unwrap_or_default();
+        slices.sort_by_key(|slice| (slice.run, slice.positions.start, slice.positions.end));
+        let rehouse = |(run, slices): (&Run, &mut [Slice])| {
+            // A record that lies across two shares was sent to both. The later slice keeps it.
+            for next in 1..slices.len() {
+                slices[next - 1].positions.end = slices[next].positions.start;
+            }
+            let slices = slices.iter().filter(|slice| !slice.positions.is_empty());
+            Run {
+                slices: slices.cloned().collect(),
+                ..run.clone()
+            }
+        };
+        let runs: Vec<Run> = runs
+            .iter()
+            .zip(slices.chunk_by_mut(|a, b| a.run == b.run))
+            .map(rehouse)
+            .collect();
+        plan.log.append(&[Commit::Round(runs.clone())])?;
+        plan.folder.keep_only(&runs).map(|()| runs)
+    })
+}

@@ -1,0 +1,302 @@
+//! Stage 1: checks everything checkable, and finds what earlier attempts left.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use super::resume::{Start, resume};
+use super::survey::Survey;
+use super::{Launch, Workspace};
+use crate::budget::{Budget, Demand, Grain};
+use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
+use crate::cluster::{Allowance, Dimension, Rank, dimensions};
+use crate::error::{Cause, Context, Error, Result};
+use crate::job::{Event, Job, Meter};
+use crate::record::{Layout, Mode, Shape};
+use crate::run::{Attempt, FileId, Reader, Run, RunWriter};
+use crate::storage::{File, Frames, Input, Shared, Writer, if_present};
+
+/// What all ranks have agreed on for one attempt, and this rank's end of the checkpoint.
+pub struct Plan<'a> {
+    pub launch: &'a Launch<'a>,
+    pub job: &'a Job,
+    pub storage: &'a Shared,
+    pub meter: &'a Meter,
+    pub grain: Grain,
+    pub survey: Survey,
+    pub layout: Layout,
+    pub shape: Shape,
+    pub input: Input,
+    pub budget: Budget,
+    /// The frames that files are written from.
+    pub frames: Frames,
+    pub folder: Folder,
+    pub manifest: Manifest,
+    pub attempt: Attempt,
+    /// The written ranges of the output, each with the launch that wrote it.
+    pub journal: Vec<(u64, Written)>,
+    /// The rounds of the next exchange.
+    pub cube: Vec<Dimension>,
+    pub log: Arc<Log>,
+    rank: usize,
+    file_count: AtomicU32,
+}
+
+impl<'a> Plan<'a> {
+    /// The plan, and the runs that are saved. `None` if the output is already published.
+    pub fn make(
+        launch: &'a Launch<'a>,
+        survey: Survey,
+        rank: &mut Rank,
+    ) -> Result<Option<(Self, Vec<Run>)>> {
+        let Launch {
+            job,
+            storage,
+            meter,
+            grain,
+            ..
+        } = launch;
+        let (memory_bytes, threads) = resources(job, *grain, rank)?;
+        rank.use_threads(threads);
+        meter.count(|report| report.threads = threads);
+        let (layout, ranks) = (survey.reading.layout.clone(), rank.count());
+        let budget_for = |saved_runs| {
+            let demand = Demand {
+                record_count: survey.reading.record_count,
+                row_bytes: layout.shape().row_bytes,
+                sort_bytes_per_row: Workspace::bytes_per_row(layout.shape()),
+                rank_count: ranks,
+                saved_runs,
+            };
+            Budget::new(memory_bytes, threads, demand, *grain)
+        };
+        check_size(&survey, &budget_for(0))?;
+        meter.tell(Event::Planned {
+            records: survey.reading.record_count,
+            reading: survey.reading.description.clone(),
+            assumed: survey.reading.assumed,
+            ranks,
+            threads,
+            memory_bytes: memory_bytes as u64,
+        });
+
+        let Some(start) = resume(launch, &survey, rank)? else {
+            return Ok(None);
+        };
+        let folder = survey.folder(storage);
+        let log = join_folder(launch, &survey, &folder, &start, rank)?;
+        let Start {
+            manifest,
+            attempt,
+            saved:
+                Saved {
+                    runs,
+                    exchanging,
+                    journal,
+                    ..
+                },
+            ..
+        } = start;
+        let budget = budget_for(runs.len());
+        rank.post
+            .reserve(Frames::new(budget.transit.0, budget.transit.1));
+        let rounds = if exchanging || !journal.is_empty() {
+            1
+        } else {
+            job.rounds
+        };
+        let plan = Self {
+            launch,
+            job,
+            storage,
+            meter,
+            grain: *grain,
+            shape: layout.shape(),
+            layout,
+            input: survey.input(job, storage, &manifest.meaning, budget.writing.0),
+            survey,
+            budget,
+            frames: Frames::new(budget.writing.0, budget.writing.1),
+            folder,
+            manifest,
+            attempt,
+            journal,
+            cube: dimensions(ranks, rounds),
+            log: Arc::new(log),
+            rank: rank.id(),
+            file_count: AtomicU32::new(0),
+        };
+        Ok(Some((plan, runs)))
+    }
+
+    /// Fails if the job has been asked to stop. Stages call it between steps.
+    pub fn proceed(&self) -> Result<()> {
+        if !self.job.stop.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let text = format!(
+            "stopped on request, with its work saved in {}",
+            self.folder.path().display()
+        );
+        Err(Error::new(Cause::Stopped, text).advise("run the same command again to resume"))
+    }
+
+    /// The size of the input's records, which is the work of one pass.
+    pub fn pass_bytes(&self) -> u64 {
+        self.input.record_count() * self.layout.record_bytes() as u64
+    }
+
+    /// Whether equal keys become one row.
+    pub fn reduces(&self) -> bool {
+        matches!(self.layout.mode(), Mode::Unique | Mode::Count)
+    }
+
+    /// A writer of `file` whose commits go to this rank's log.
+    pub fn writer(&self, file: File, size_bytes: Option<u64>) -> Writer<Vec<Commit>> {
+        let log = self.log.clone();
+        let append = move |commits: Vec<Vec<Commit>>| log.append(&commits.concat());
+        Writer::new(self.storage, file, size_bytes, self.frames.clone(), append)
+    }
+
+    /// Runs `body` with a new file of runs, and waits until what it commits is in the log.
+    pub fn write_runs<T>(
+        &self,
+        rank: &mut Rank,
+        body: impl FnOnce(&mut Rank, &mut RunWriter<Vec<Commit>>) -> Result<T>,
+    ) -> Result<T> {
+        let serial = self.file_count.fetch_add(1, Ordering::Relaxed);
+        let id = FileId {
+            attempt: self.attempt,
+            rank: self.rank,
+            serial,
+        };
+        let writer = self.writer(self.folder.create_runs(id)?, None);
+        let mut writer = RunWriter::new(writer, id, self.shape, &self.budget, self.grain);
+        let outcome = body(rank, &mut writer);
+        self.meter
+            .count(|report| report.checkpoint_bytes += writer.written_bytes());
+        outcome.and_then(|value| rank.work(|| writer.finish()).map(|()| value))
+    }
+
+    pub fn reader(&self) -> Reader {
+        Reader::new(
+            self.folder.files(),
+            self.shape,
+            self.budget.block_rows,
+            self.budget.cache_bytes,
+        )
+    }
+
+    /// Gives up what is written of the output, so that a pass over the runs makes no third copy.
+    pub fn discard_output(&mut self, rank: &mut Rank) -> Result<()> {
+        if !std::mem::take(&mut self.journal).is_empty() {
+            self.manifest = rank.lead(|| {
+                let unfinished = self.folder.name_unfinished(self.launch.draw());
+                let manifest = Manifest {
+                    unfinished,
+                    ..self.manifest.clone()
+                };
+                self.folder.save_manifest(&manifest, self.attempt)?;
+                self.folder.stage(&manifest.unfinished).map(|()| manifest)
+            })?;
+        }
+        Ok(())
+    }
+}
+
+/// The memory and threads that every rank has.
+fn resources(job: &Job, grain: Grain, rank: &mut Rank) -> Result<(usize, usize)> {
+    let least = grain.least_bytes as u64;
+    let own = match (job.memory_bytes, job.threads) {
+        (Some(memory_bytes), Some(threads)) => (memory_bytes, threads),
+        (memory_bytes, threads) => {
+            let allowed = Allowance::agree(rank)?;
+            (
+                memory_bytes.unwrap_or(allowed.memory_bytes.max(least)),
+                threads.unwrap_or(allowed.threads),
+            )
+        }
+    };
+    let (memory_bytes, threads) = rank.all_reduce(own, |a, b| (a.0.min(b.0), a.1.min(b.1)))?;
+    if memory_bytes < least {
+        return Err(
+            Error::usage(format!("a budget of {memory_bytes} bytes is too small"))
+                .advise("pass --memory 4M or more"),
+        );
+    }
+    let memory_bytes = memory_bytes.min(isize::MAX as u64) as usize;
+    Ok((memory_bytes, Budget::threads(memory_bytes, threads)))
+}
+
+/// Refuses an input of so many chunks that their list alone would break the budget.
+fn check_size(survey: &Survey, budget: &Budget) -> Result<()> {
+    let chunk_count = survey.reading.record_count / budget.chunk_rows as u64;
+    if chunk_count <= budget.most_chunks {
+        return Ok(());
+    }
+    let factor = (chunk_count.div_ceil(budget.most_chunks)).isqrt() + 1;
+    let cause = format!(
+        "the input is {chunk_count} chunks, and this budget can keep track of {}",
+        budget.most_chunks
+    );
+    Err(Error::usage(cause).advise(format!(
+        "pass a --memory at least {} times as large",
+        2 * factor
+    )))
+}
+
+/// Opens this rank's log, once every rank is known to see the files that rank 0 does.
+fn join_folder(
+    launch: &Launch,
+    survey: &Survey,
+    folder: &Folder,
+    start: &Start,
+    rank: &mut Rank,
+) -> Result<Log> {
+    let Start {
+        manifest, attempt, ..
+    } = start;
+    let first_log = (rank.id() == 0)
+        .then(|| folder.create_log(manifest, *attempt, 0))
+        .transpose()?;
+    rank.barrier()?;
+    let own_files = [
+        (folder.log_path(manifest, *attempt, 0), None),
+        (manifest.unfinished.path(), None),
+    ];
+    let mut inputs = launch
+        .job
+        .inputs
+        .iter()
+        .cloned()
+        .zip(survey.fingerprint.sizes.iter().map(Some));
+    let mut unseen = None;
+    // The first and the last input stand for the rest, which ranks would take long to look up.
+    for (path, size_bytes) in own_files
+        .into_iter()
+        .chain(inputs.next())
+        .chain(inputs.next_back())
+    {
+        let stat = if_present(launch.storage.stat(&path)).cannot("examine", &path)?;
+        if stat.is_none_or(|stat| size_bytes.is_some_and(|&size| size != stat.size_bytes)) {
+            let seen = if size_bytes.is_some() {
+                &path
+            } else {
+                path.parent().unwrap_or(&path)
+            };
+            unseen.get_or_insert(format!(
+                "rank {} does not see the {} that rank 0 does",
+                rank.id(),
+                seen.display()
+            ));
+        }
+    }
+    if let Some(cause) = rank.all_reduce(unseen, Option::or)? {
+        drop(first_log);
+        if start.is_fresh {
+            rank.lead(|| folder.delete(launch.lock.lock().unwrap().take()))?;
+        }
+        return Err(Error::failed(cause)
+            .advise("keep the input, the output and -T on a filesystem that all nodes share"));
+    }
+    first_log.map_or_else(|| folder.create_log(manifest, *attempt, rank.id()), Ok)
+}

@@ -1,0 +1,271 @@
+//! Looks at the job's files, and refuses at the start whatever can be known to fail.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::checkpoint::{Fingerprint, Folder, Meaning, Stamp};
+use crate::error::{Context, Error, Result};
+use crate::job::Job;
+use crate::record::{Mode, Reading};
+use crate::storage::{
+    Access, File, Input, Shared, Source, Stat, checksum, fingerprint, if_present,
+};
+
+/// The fingerprint samples this many of the inputs, at their start, middle and end.
+const SAMPLED_INPUTS: usize = 16;
+const SAMPLE_BYTES: u64 = 4096;
+
+/// The job's files, as rank 0 finds them.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Survey {
+    pub reading: Reading,
+    pub fingerprint: Fingerprint,
+    pub stamps: Vec<Stamp>,
+    /// Whether the output is the input.
+    pub in_place: bool,
+    /// Absolute, with links followed.
+    output: OsString,
+    folder: OsString,
+    staging: OsString,
+}
+
+impl Survey {
+    pub fn take(job: &Job, storage: &Shared) -> Result<Self> {
+        job.format.check(job.inputs.len())?;
+        let stats = examine_inputs(job, storage)?;
+        let sizes: Vec<u64> = stats.iter().map(|stat| stat.size_bytes).collect();
+        let read = |input: usize, bytes| {
+            File::open(storage, &job.inputs[input], Access::Read)?.read(bytes)
+        };
+        let inputs: Vec<_> = job
+            .inputs
+            .iter()
+            .map(PathBuf::as_path)
+            .zip(sizes.clone())
+            .collect();
+        let reading = job.format.resolve(&inputs, read)?;
+
+        let output = storage.resolve(&job.output).cannot("write", &job.output)?;
+        let in_place = examine_output(job, storage, &stats, &reading)?;
+        for path in job.report.iter().chain(&job.trace) {
+            examine_side_file(path, &output, &stats, storage)?;
+        }
+        let fingerprint = Fingerprint {
+            samples: sample(&sizes, read)?,
+            sizes,
+        };
+        let beside = output.parent().unwrap_or(&output).to_owned();
+        let mut name = job.output.file_name().unwrap_or_default().to_owned();
+        let (folder, staging) = match &job.checkpoint_dir {
+            Some(parent) => {
+                // Sorting in place changes the samples, and the rerun must find the mark.
+                let tag = if in_place {
+                    checksum(output.as_os_str().as_bytes()).into()
+                } else {
+                    fingerprint.samples
+                };
+                name.push(format!(".{tag:016x}.qmsort"));
+                (
+                    storage
+                        .resolve(&parent.join(name))
+                        .cannot("keep a checkpoint in", parent)?,
+                    beside,
+                )
+            }
+            None => {
+                let folder = output.with_added_extension("qmsort");
+                (folder.clone(), folder)
+            }
+        };
+        Ok(Self {
+            reading,
+            fingerprint,
+            stamps: stats.iter().map(Stamp::of).collect(),
+            in_place,
+            output: output.into(),
+            folder: folder.into(),
+            staging: staging.into(),
+        })
+    }
+
+    pub fn output(&self) -> &Path {
+        self.output.as_ref()
+    }
+
+    /// The records in the published output.
+    pub fn output_records(&self, storage: &Shared) -> Result<u64> {
+        let size_bytes = storage
+            .stat(self.output())
+            .cannot("examine", self.output())?
+            .size_bytes;
+        Ok((size_bytes - self.reading.header.len_bytes())
+            / self.reading.layout.output_record_bytes() as u64)
+    }
+
+    pub fn folder(&self, storage: &Shared) -> Folder {
+        Folder::new(
+            storage,
+            self.folder.clone().into(),
+            self.staging.clone().into(),
+        )
+    }
+
+    /// The inputs as `meaning` reads them.
+    pub fn input(&self, job: &Job, storage: &Shared, meaning: &Meaning, map_bytes: usize) -> Input {
+        let ranges = meaning.data_offsets.iter().zip(&self.fingerprint.sizes);
+        let source = |(path, (&start, &end)): (&PathBuf, _)| Source {
+            path: path.clone(),
+            data: start..end,
+        };
+        let sources = job.inputs.iter().zip(ranges).map(source).collect();
+        Input::new(storage, sources, meaning.layout.record_bytes(), map_bytes)
+    }
+}
+
+fn examine_inputs(job: &Job, storage: &Shared) -> Result<Vec<Stat>> {
+    let mut seen = HashMap::new();
+    let examine = |path: &'_ PathBuf| {
+        let stat = storage.stat(path).cannot("read", path)?;
+        if let Some(kind) = stat.irregular() {
+            let cause = format!(
+                "{} is {kind}, and an input must be a regular file",
+                path.display()
+            );
+            return Err(Error::failed(cause).advise("save the data in a file, and name that"));
+        }
+        if let Some(first) = seen.insert(stat.identity, path.clone()) {
+            let cause = format!(
+                "{} and {} are the same input",
+                first.display(),
+                path.display()
+            );
+            return Err(
+                Error::usage(cause).advise("name it once, or its records would count twice")
+            );
+        }
+        File::open(storage, path, Access::Read).map(|_| stat)
+    };
+    job.inputs.iter().map(examine).collect()
+}
+
+/// Refuses an output that must not be replaced, and says whether it is the input.
+fn examine_output(job: &Job, storage: &Shared, inputs: &[Stat], reading: &Reading) -> Result<bool> {
+    let (path, name) = (&job.output, job.output.display());
+    let existing = if_present(storage.stat(path)).cannot("write", path)?;
+    let ends_as_folder = path
+        .as_os_str()
+        .as_bytes()
+        .ends_with(b"/")
+        .then_some("a folder");
+    if let Some(kind) = existing
+        .as_ref()
+        .and_then(Stat::irregular)
+        .or(ends_as_folder)
+    {
+        let cause = format!("{name} is {kind}, and the output must be a regular file");
+        return Err(Error::failed(cause).advise("name a file to create or replace"));
+    }
+    storage.check_writable(path).cannot("write", path)?;
+    let Some(existing) = existing else {
+        return Ok(false);
+    };
+    let in_place = inputs
+        .iter()
+        .any(|input| input.identity == existing.identity);
+    if in_place {
+        check_in_place(job, reading)?;
+    } else if let Some(shard) = job
+        .inputs
+        .iter()
+        .find(|input| differ_only_in_digits(input, path))
+    {
+        let cause = format!(
+            "{name} exists, and is named like the input {}: it may be a shard",
+            shard.display()
+        );
+        return Err(
+            Error::usage(cause).advise("name another output with -o, or delete this one first")
+        );
+    }
+    Ok(in_place)
+}
+
+/// Refuses a report or a trace that cannot be written, or that would replace the data.
+fn examine_side_file(path: &Path, output: &Path, inputs: &[Stat], storage: &Shared) -> Result<()> {
+    storage.check_writable(path).cannot("write", path)?;
+    let is_input = |stat: Stat| inputs.iter().any(|input| input.identity == stat.identity);
+    if storage.stat(path).is_ok_and(is_input)
+        || storage.resolve(path).is_ok_and(|path| path == output)
+    {
+        let cause = format!(
+            "{} is an input or the output, and a report would replace it",
+            path.display()
+        );
+        return Err(Error::usage(cause).advise("give --report and --trace files of their own"));
+    }
+    Ok(())
+}
+
+fn check_in_place(job: &Job, reading: &Reading) -> Result<()> {
+    let (reason, advice) = match reading.layout.mode() {
+        _ if job.inputs.len() > 1 => (
+            "a rerun would count its records twice",
+            "name another output",
+        ),
+        Mode::Count | Mode::Argsort => ("a rerun would misread the result", "name another output"),
+        _ if job.format.skip_bytes.is_some() => (
+            "a rerun would skip more of it",
+            "name another output, or use --header",
+        ),
+        _ if reading.assumed => (
+            "i64 is only assumed: a wrong type would destroy it",
+            "pass its type with -t, as in -t i64",
+        ),
+        _ => return Ok(()),
+    };
+    Err(Error::usage(format!(
+        "the output {} is an input, and {reason}",
+        job.output.display()
+    ))
+    .advise(advice))
+}
+
+/// Whether the paths are the same once each number in them is taken for any other.
+fn differ_only_in_digits(a: &Path, b: &Path) -> bool {
+    let pattern = |path: &Path| {
+        let path: PathBuf = std::path::absolute(path)
+            .unwrap_or_default()
+            .components()
+            .collect();
+        let mut bytes = path.into_os_string().into_encoded_bytes();
+        bytes
+            .iter_mut()
+            .filter(|byte| byte.is_ascii_digit())
+            .for_each(|digit| *digit = b'0');
+        bytes.dedup_by(|a, b| (*a, *b) == (b'0', b'0'));
+        bytes
+    };
+    pattern(a) == pattern(b)
+}
+
+fn sample(
+    sizes: &[u64],
+    read: impl Fn(usize, std::ops::Range<u64>) -> Result<Vec<u8>>,
+) -> Result<u64> {
+    let mut samples: Vec<u8> = sizes.iter().flat_map(|size| size.to_le_bytes()).collect();
+    for (input, &size) in sizes
+        .iter()
+        .enumerate()
+        .step_by(sizes.len().div_ceil(SAMPLED_INPUTS).max(1))
+    {
+        let last = size.saturating_sub(SAMPLE_BYTES);
+        for start in [0, last / 2, last] {
+            samples.extend(read(input, start..size.min(start + SAMPLE_BYTES))?);
+        }
+    }
+    Ok(fingerprint(&samples, 0, 512))
+}

@@ -1,0 +1,85 @@
+//! The two ways to the output: from runs through the exchange, or straight from one chunk.
+
+use std::ops::Range;
+
+use super::exchange::exchange;
+use super::merge::{merge_streams, progress, serving};
+use super::output::{Output, ShareWriter};
+use super::runs::total;
+use super::shares::split;
+use super::{Plan, Workspace};
+use crate::checkpoint::Commit;
+use crate::cluster::Rank;
+use crate::error::Result;
+use crate::job::Stage;
+use crate::run::Run;
+
+/// Splits `runs`, exchanges them, and merges them into the `missing` ranges of the output.
+pub fn merge_into_output(
+    plan: &mut Plan,
+    runs: &mut Vec<Run>,
+    output: Output,
+    missing: &[Range<u64>],
+    rank: &mut Rank,
+) -> Result<()> {
+    let (shares, held) = plan.meter.stage(Stage::Split, 0, || {
+        split(plan, runs, &output, missing, rank)
+    })?;
+    let mut streams = exchange(plan, runs, held, rank)?;
+
+    let (plan, me) = (&*plan, rank.id());
+    let work_bytes = plan.pass_bytes() as f64 * total(missing) as f64 / output.size_bytes as f64;
+    let merge = |rank: &mut Rank| {
+        let mut writer = output.open(plan, rank)?;
+        let mut advance = progress(plan, &streams);
+        for (number, share) in shares
+            .into_iter()
+            .enumerate()
+            .filter(|(_, share)| share.owner == me)
+        {
+            let mut share = ShareWriter::new(plan, output, &mut writer, share.bytes);
+            rank.work(|| share.push_header())?;
+            let streams = streams.remove(&number).unwrap_or_default();
+            merge_streams(
+                plan,
+                streams,
+                rank,
+                |rows| share.push_rows(rows),
+                &mut advance,
+            )?;
+        }
+        rank.work(|| writer.finish())
+    };
+    plan.meter.stage(Stage::Merge, work_bytes as u64, || {
+        serving(plan, rank, merge)
+    })
+}
+
+/// Whether one rank can sort the whole input at once, so that runs would save nothing.
+pub fn is_one_chunk(plan: &Plan, saved: &[Run], rank: &Rank) -> bool {
+    rank.count() == 1
+        && saved.is_empty()
+        && plan.input.record_count() <= plan.budget.chunk_rows as u64
+}
+
+/// Sorts the whole input in memory, and writes it out.
+pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
+    let record_count = plan.input.record_count();
+    let mut workspace = Workspace::new(plan.shape, record_count as usize)?;
+    let (rows, chunk) = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
+        rank.work(|| workspace.sort(plan, 0..record_count))
+    })?;
+    plan.proceed()?;
+    let output = Output::new(plan, (rows.len() / plan.shape.row_bytes) as u64);
+    plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
+        let mut writer = output.open(plan, rank)?;
+        rank.work(|| {
+            writer.commit(vec![Commit::Chunk(chunk)]);
+            let mut all = ShareWriter::new(plan, output, &mut writer, 0..output.size_bytes);
+            all.push_header()?;
+            all.push_rows(rows)?;
+            drop(all);
+            writer.finish().map(|()| output)
+        })
+    })
+}

@@ -1,0 +1,171 @@
+//! A window of the merge: the blocks with the least first keys, among all streams of a feed.
+//!
+//! It ends at the first row of the least block left out, so no row before that can still arrive.
+//! A block that lies across the end goes back to its queue, and is decoded again next time.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use super::Feed;
+use super::feed::Queued;
+use crate::error::Result;
+use crate::record::Shape;
+use crate::run::partition_point;
+
+/// Blocks taken from a feed whose streams are sorted, and in the order of their runs.
+pub struct Window {
+    shape: Shape,
+    blocks: Vec<Vec<Queued>>,
+    end: Option<Head>,
+}
+
+/// The first key of a stream's next block. It orders as rows do.
+struct Head {
+    shape: Shape,
+    key: Vec<u8>,
+    stream: usize,
+}
+
+impl Window {
+    /// Whether every stream has the blocks that a window needs to make progress.
+    pub fn is_ready(feed: &Feed) -> bool {
+        (0..feed.stream_count()).all(|stream| feed.sees_ahead(stream))
+    }
+
+    /// Takes up to `most_rows`, enough for two blocks of each stream, from a feed that is ready.
+    /// `None` once the feed is used up.
+    pub fn take(feed: &mut Feed, most_rows: usize) -> Option<Self> {
+        let streams = 0..feed.stream_count();
+        let mut heads: BinaryHeap<_> = streams
+            .clone()
+            .filter_map(|stream| Head::of(feed, stream))
+            .collect();
+        heads.peek()?;
+        let mut blocks: Vec<Vec<Queued>> = streams.map(|_| Vec::new()).collect();
+        let mut row_count = 0;
+        while let Some(&Reverse(Head { stream, .. })) = heads.peek() {
+            row_count += feed.front(stream)?.block.row_count();
+            if row_count > most_rows {
+                break;
+            }
+            if !feed.sees_ahead(stream) {
+                feed.ran_dry(stream);
+                break;
+            }
+            heads.pop();
+            blocks[stream].extend(feed.pop(stream));
+            heads.extend(Head::of(feed, stream));
+        }
+        let end = heads.pop().map(|Reverse(head)| head);
+        Some(Self {
+            shape: feed.shape,
+            blocks,
+            end,
+        })
+    }
+
+    /// Decodes the window into `rows` on all threads, and returns each stream's part of it.
+    /// With `whole_keys`, no key is shared with the next window; keys must then be distinct in a run.
+    pub fn decode(&mut self, rows: &mut [u8], whole_keys: bool) -> Result<Vec<Range<usize>>> {
+        let shape = self.shape;
+        let mut rest = &mut *rows;
+        let places = self.blocks.iter().flatten().map(|queued| {
+            let place = rest.split_off_mut(..queued.block.row_count() * shape.row_bytes);
+            (queued, place.expect("the buffer holds a window"))
+        });
+        places
+            .collect::<Vec<_>>()
+            .into_par_iter()
+            .try_for_each(|(queued, place)| {
+                queued
+                    .block
+                    .decode_into(shape, place)
+                    .map_err(|_| queued.file.damaged())
+            })?;
+
+        let mut decoded = 0..0;
+        let parts = (0..self.blocks.len()).map(|stream| {
+            let row_count: usize = self.blocks[stream]
+                .iter()
+                .map(|queued| queued.block.row_count())
+                .sum();
+            decoded = decoded.end..decoded.end + row_count;
+            self.cut(stream, rows, decoded.clone(), whole_keys)
+        });
+        parts.collect()
+    }
+
+    /// Finds the part of a stream's `decoded` rows that is new and inside the window, and keeps the
+    /// block that has rows beyond. Only its last can.
+    fn cut(
+        &mut self,
+        stream: usize,
+        rows: &[u8],
+        decoded: Range<usize>,
+        whole_keys: bool,
+    ) -> Result<Range<usize>> {
+        let mut blocks = std::mem::take(&mut self.blocks[stream]);
+        let start = decoded.start + blocks.first().map_or(0, |queued| queued.used_rows);
+        let Some(bound) = &self.end else {
+            return Ok(start..decoded.end);
+        };
+        let end = partition_point(start as u64..decoded.end as u64, |row| {
+            Ok(
+                match self
+                    .shape
+                    .compare(&rows[row as usize * self.shape.row_bytes..], &bound.key)
+                {
+                    Ordering::Equal => !whole_keys && stream <= bound.stream,
+                    order => order.is_lt(),
+                },
+            )
+        })? as usize;
+        if let Some(mut last) = blocks.pop().filter(|_| end < decoded.end) {
+            last.used_rows = last.block.row_count() - (decoded.end - end);
+            self.blocks[stream].push(last);
+        }
+        Ok(start..end)
+    }
+
+    /// Returns the blocks that [`decode`](Self::decode) did not use up.
+    pub fn give_back(self, feed: &mut Feed) {
+        for (stream, mut left) in self.blocks.into_iter().enumerate() {
+            if let Some(queued) = left.pop() {
+                feed.push_front(stream, queued);
+            }
+        }
+    }
+}
+
+impl Head {
+    fn of(feed: &Feed, stream: usize) -> Option<Reverse<Self>> {
+        let shape = feed.shape;
+        let key = feed.front(stream)?.block.first_row()[..shape.key_bytes].to_vec();
+        Some(Reverse(Self { shape, key, stream }))
+    }
+}
+
+impl Ord for Head {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.shape
+            .compare(&self.key, &other.key)
+            .then(self.stream.cmp(&other.stream))
+    }
+}
+
+impl PartialOrd for Head {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Head {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for Head {}
