@@ -24,15 +24,16 @@ if [[ ! -d $(rustc --print target-libdir --target "$target") ]]; then
     toolchain=$PWD/target/neon-toolchain
     if [[ ! -x $toolchain/bin/cargo ]]; then
         micromamba create --yes --quiet --prefix "$toolchain" \
-            --override-channels --channel conda-forge rust "rust-std-$target"
+            --override-channels --channel conda-forge rust "rust-std-$target>=1.94"
     fi
     export PATH=$toolchain/bin:$PATH
+    # conda-forge's aarch64 library can be Rust 1.94's, where these are not yet stable.
+    export RUSTC_BOOTSTRAP=1 RUSTFLAGS='-Zcrate-attr=feature(cfg_select,cold_path,if_let_guard)'
 fi
 
 export CC_aarch64_unknown_linux_gnu=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 
-# conda-forge's Rust can be a release behind the one that the package asks for.
 cargo test --target-dir target/neon --target "$target" --ignore-rust-version \
     --no-default-features --lib kernel:: "$@"

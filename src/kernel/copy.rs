@@ -12,7 +12,8 @@ pub fn both_ends<const N: usize>(from: &[u8], to: &mut [u8]) {
 macro_rules! with_copier {
     ($size:expr, $copy:ident => $body:expr) => {
         with_copier!($size, $copy => $body;
-            1 => 1, 2..4 => 2, 4..8 => 4, 8..=16 => 8, 17..=32 => 16, 33..=64 => 32, 65..=128 => 64)
+            1 => 1, 2..4 => 2, 4..8 => 4, 8..=16 => 8,
+            17..=32 => 16, 33..=64 => 32, 65..=128 => 64)
     };
     ($size:expr, $copy:ident => $body:expr; $($sizes:pat => $half:literal),*) => {
         match $size {

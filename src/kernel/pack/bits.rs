@@ -49,7 +49,7 @@ impl<S: Simd, W: Word> Column<S, W> {
         (word_count / Self::LANES * width as usize).div_ceil(W::BITS) * VECTOR_BYTES
     }
 
-    /// Packs a group of whole vectors to the front of `room`, and advances it. `None` if it is full.
+    /// Packs a group of whole vectors to the front of `room`, and advances it. `None` if too big.
     #[inline(always)]
     pub fn pack(&mut self, words: &[W], room: &mut &mut [u8]) -> Option<()> {
         let simd = self.base.token();

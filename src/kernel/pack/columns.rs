@@ -130,12 +130,13 @@ impl Layout {
             return Some((Codec::Bits, 0));
         }
         let place = room.get_mut(..len)?;
+        let rows = rows.chunks_exact(self.row_bytes);
         with_copier!(size, copy => {
-            for (row, place) in rows.chunks_exact(self.row_bytes).zip(place.chunks_exact_mut(size)) {
+            for (row, place) in rows.zip(place.chunks_exact_mut(size)) {
                 copy(&row[self.middle()], place);
             }
         });
-        if !compressor::has_few_values(place)
+        if !compressor::are_skewed(place)
             && compressor::repeats(place, size) < compressor::PAIRS / 2
         {
             return Some((Codec::Bits, len));
@@ -207,8 +208,9 @@ impl Layout {
     fn set_middles(self, middles: &[u8], rows: &mut [u8]) {
         let size = self.middle().len();
         if size > 0 {
+            let rows = rows.chunks_exact_mut(self.row_bytes);
             with_copier!(size, copy => {
-                for (middle, row) in middles.chunks_exact(size).zip(rows.chunks_exact_mut(self.row_bytes)) {
+                for (middle, row) in middles.chunks_exact(size).zip(rows) {
                     copy(middle, &mut row[self.middle()]);
                 }
             });

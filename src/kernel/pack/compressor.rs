@@ -47,19 +47,22 @@ pub fn repeats(items: &[u8], size: usize) -> usize {
     }
 }
 
-/// Whether `bytes` use few enough values to shrink by a quarter or so. A sample of 256 random
-/// bytes has about 162 values; one of text has under 64.
-pub fn has_few_values(bytes: &[u8]) -> bool {
+/// Whether `bytes` are skewed enough to shrink by about half; less does not repay zstd's time.
+/// Two bytes of prose or hexadecimal are equal about once in 16, and of base64 once in 64.
+pub fn are_skewed(bytes: &[u8]) -> bool {
     const STRETCHES: usize = 8;
     const STRETCH_BYTES: usize = 32;
-    if bytes.len() < STRETCHES * STRETCH_BYTES {
+    const SAMPLE_BYTES: usize = STRETCHES * STRETCH_BYTES;
+    if bytes.len() < SAMPLE_BYTES {
         return false;
     }
-    let mut seen = [false; 256];
+    let mut counts = [0_u16; 256];
+    let mut equal_pairs = 0;
     for stretch in bytes.chunks_exact(bytes.len() / STRETCHES).take(STRETCHES) {
-        stretch[..STRETCH_BYTES]
-            .iter()
-            .for_each(|&byte| seen[usize::from(byte)] = true);
+        for &byte in &stretch[..STRETCH_BYTES] {
+            equal_pairs += usize::from(counts[usize::from(byte)]);
+            counts[usize::from(byte)] += 1;
+        }
     }
-    seen.iter().filter(|&&seen| seen).count() < 80
+    equal_pairs > SAMPLE_BYTES * SAMPLE_BYTES / 2 / 28
 }

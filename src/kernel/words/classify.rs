@@ -132,7 +132,7 @@ pub struct Tree<K> {
 }
 
 impl<K: Key> Tree<K> {
-    /// Splits at quantiles of the sorted `sample`. A key that holds two of them gets its own bucket.
+    /// Splits at quantiles of the sorted `sample`. A key at two of them gets its own bucket.
     fn at_quantiles(sample: &[K]) -> Self {
         let mut splitters: Vec<K> = sample
             .iter()

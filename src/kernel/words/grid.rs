@@ -78,7 +78,7 @@ impl<K: Key> Grid<'_, K> {
 
     /// Moves `keys` to `sorted`, in order but for the ranges that it adds to `unsorted`.
     ///
-    /// `bounds` are those of the keys, fit lanes, and span more than the number of keys.
+    /// `bounds` are those of the keys, fit lanes, and span more values than there are columns.
     #[inline(always)]
     pub fn sort<S: Simd, V, L>(
         &mut self,
@@ -158,7 +158,7 @@ impl<K: Key> Grid<'_, K> {
                     |key| {
                         let (row_start, column) = claim(key);
                         if row_start < Self::END {
-                            // SAFETY: a whole row starts there, and `column` indexes `fills`, which is no longer.
+                            // SAFETY: a whole row starts there, and `column < columns <= STRIDE`.
                             unsafe { *cells.get_unchecked_mut(row_start + column) = key };
                         } else {
                             std::hint::cold_path();

@@ -1,0 +1,184 @@
+//! Sorts and merges rows that are not words.
+//!
+//! A row is stood for by a 64-bit *tag*: the first key bits that differ between the rows, above
+//! the row's index. Tags sort as words, and equal key bits leave them in index order, so the sort
+//! is stable. Ties are tagged again with later key bits. The rows move once, at the end.
+
+mod access;
+mod scratch;
+
+use std::cmp::Ordering;
+use std::ops::Range;
+
+use rayon::prelude::*;
+
+use self::access::AHEAD;
+pub use self::access::Rows;
+pub use self::scratch::scratch_len;
+use self::scratch::{Piece, Tags};
+use super::pieces::{self, Output};
+use super::simd::prefetch;
+use super::words::{self, Start};
+
+/// Rows in a task, and in a piece of a merge: its tags fit one grid.
+const TASK_ROWS: usize = 1 << 14;
+
+/// Bytes of rows in a task or a piece, so that long rows are shared among threads too.
+const TASK_BYTES: usize = 512 << 10;
+
+/// Up to this many tags are quicker to sort without vectors.
+const FEW_ROWS: usize = 20;
+
+/// Keys that part a few at a time could be tagged thousands of times over; after this many rounds
+/// they are compared.
+const MAX_ROUNDS: u32 = 12;
+
+impl Rows<'_> {
+    /// Writes all the rows to `sorted`, in order.
+    pub fn sort(self, sorted: &mut [u8], scratch: &mut [u64]) {
+        let mut tags = Tags::new(scratch, sorted.len() / self.shape.row_bytes);
+        let tasks = tags.tags.par_chunks_mut(TASK_ROWS).enumerate();
+        tasks.for_each(|(task, tags)| number(tags, task * TASK_ROWS));
+        self.order(&mut tags, 0, 0);
+        let places = sorted.par_chunks_mut(self.task_rows() * self.shape.row_bytes);
+        let tasks = tags.tags.par_chunks(self.task_rows()).zip(places);
+        tasks.for_each(|(tags, place)| self.gather(tags, place));
+    }
+
+    /// Writes the rows of the sorted `parts` to `merged`, in order.
+    pub fn merge(self, parts: &[Range<usize>], merged: &mut [u8], scratch: &mut [u64]) {
+        let row_bytes = self.shape.row_bytes;
+        let whole = Piece {
+            tags: Tags::new(scratch, pieces::row_count(parts)),
+            merged,
+            row_bytes,
+        };
+        let compare = |a, b| self.compare_rows(a, b);
+        let merge = |parts: &[_], piece| self.merge_piece(parts, piece);
+        pieces::for_each(parts, self.task_rows(), &compare, whole, &merge);
+    }
+
+    fn merge_piece(self, parts: &[Range<usize>], mut piece: Piece) {
+        let mut start = 0;
+        for part in parts {
+            number(&mut piece.tags.tags[start..start + part.len()], part.start);
+            start += part.len();
+        }
+        if !pieces::are_in_order(parts, |a, b| self.compare_rows(a, b)) {
+            // What the ends of the parts share, all their rows share.
+            let ends = |part: &Range<usize>| [part.start as u64, part.end as u64 - 1];
+            let ends: Vec<_> = parts.iter().flat_map(ends).collect();
+            self.order(&mut piece.tags, self.shared_bits(ends[0], &ends, 0), 0);
+        }
+        self.gather(piece.tags.tags, piece.merged);
+    }
+
+    fn compare_rows(self, a: usize, b: usize) -> Ordering {
+        self.compare(a as u64, b as u64, 0)
+    }
+
+    fn task_rows(self) -> usize {
+        (TASK_BYTES / self.shape.row_bytes).clamp(1, TASK_ROWS)
+    }
+
+    /// Sorts tags that are in index order, and whose keys agree before bit `known`.
+    fn order(self, tags: &mut Tags, known: usize, round: u32) {
+        let key_bits = 8 * self.shape.key_bytes;
+        let len = tags.tags.len();
+        if len < 2 || known == key_bits {
+            return;
+        } else if round == MAX_ROUNDS {
+            let by_key = |&a: &u64, &b: &u64| self.compare(a, b, known).then(a.cmp(&b));
+            return tags.tags.par_sort_unstable_by(by_key);
+        }
+        let Some(first_bit) = self.tag_differences(tags.tags, known) else {
+            return;
+        };
+        if len <= FEW_ROWS {
+            tags.tags.sort_unstable();
+        } else {
+            words::sort(
+                self.level,
+                Start::InPlace,
+                tags.spare,
+                tags.tags,
+                tags.batches,
+            );
+        }
+        let known = first_bit + self.tagged_bits();
+        if known < key_bits {
+            self.break_ties(tags.range(0..len), known, round + 1);
+        }
+    }
+
+    /// Tags the keys from the first bit where they differ, and returns that bit, if there is one.
+    fn tag_differences(self, tags: &mut [u64], known: usize) -> Option<usize> {
+        let first = tags[0];
+        let shared_bits = |tags| self.shared_bits(first, tags, known);
+        let is_one_task = tags.len() <= TASK_ROWS;
+        let bit = if is_one_task {
+            shared_bits(tags)
+        } else {
+            tags.par_chunks(TASK_ROWS).map(shared_bits).min()?
+        };
+        if bit == 8 * self.shape.key_bytes {
+            return None;
+        } else if is_one_task {
+            self.retag(tags, bit);
+        } else {
+            let tasks = tags.par_chunks_mut(TASK_ROWS);
+            tasks.for_each(|tags| self.retag(tags, bit));
+        }
+        Some(bit)
+    }
+
+    /// Orders each stretch of sorted tags that have the same key bits.
+    fn break_ties(self, mut tags: Tags, known: usize, round: u32) {
+        let len = tags.tags.len();
+        if let Some(cut) = self.cut_between_ties(tags.tags) {
+            let (lower, upper) = tags.split(cut);
+            rayon::join(
+                || self.break_ties(lower, known, round),
+                || self.break_ties(upper, known, round),
+            );
+            return;
+        }
+        let (mut done, mut fetched) = (0, 0);
+        while let Some(tied) = self.next_tie(tags.tags, done) {
+            let horizon = len.min(tied.start + AHEAD);
+            for &tag in &tags.tags[fetched.max(tied.start)..horizon] {
+                prefetch(self.address(tag, known));
+            }
+            (done, fetched) = (tied.end, horizon);
+            self.order(&mut tags.range(tied), known, round);
+        }
+    }
+
+    /// Where to share out more sorted tags than one task's, unless they are all tied.
+    fn cut_between_ties(self, tags: &[u64]) -> Option<usize> {
+        if tags.len() <= TASK_ROWS {
+            return None;
+        }
+        let middle = tags[tags.len() / 2];
+        let start = tags.partition_point(|&tag| tag < middle & !self.index_mask);
+        let end = tags.partition_point(|&tag| tag <= middle | self.index_mask);
+        [start, end]
+            .into_iter()
+            .find(|cut| (1..tags.len()).contains(cut))
+    }
+
+    /// The first stretch of two or more tied tags at or after `from`.
+    fn next_tie(self, tags: &[u64], from: usize) -> Option<Range<usize>> {
+        let are_tied = |pair: &[u64]| pair[0] ^ pair[1] <= self.index_mask;
+        let start = from + tags[from..].windows(2).position(are_tied)?;
+        let pairs = tags[start..].windows(2).take_while(|pair| are_tied(pair));
+        Some(start..start + 1 + pairs.count())
+    }
+}
+
+/// Makes tags of consecutive indices, with no key bits.
+fn number(tags: &mut [u64], first: usize) {
+    tags.iter_mut()
+        .zip(first as u64..)
+        .for_each(|(tag, index)| *tag = index);
+}
