@@ -140,9 +140,14 @@ impl<R: Send + 'static> RunWriter<R> {
         Ok(mem::take(&mut self.finished))
     }
 
-    /// Logs `record` once everything ended so far is durable.
-    pub fn commit(&mut self, record: R) {
-        self.writer.commit(record);
+    /// Makes everything ended so far durable, and then logs `records`.
+    pub fn commit(&mut self, records: impl IntoIterator<Item = R>) {
+        self.writer.commit(records);
+    }
+
+    /// See [`Writer::trickle`].
+    pub fn trickle(&mut self) {
+        self.writer.trickle();
     }
 
     /// The file's length so far.

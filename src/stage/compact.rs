@@ -91,7 +91,7 @@ fn group_size(run_count: usize, room: usize, fan_in: usize) -> usize {
 fn merge_group(
     plan: &Plan,
     group: &[Run],
-    writer: &mut RunWriter<Vec<Commit>>,
+    writer: &mut RunWriter<Commit>,
     rank: &mut Rank,
 ) -> Result<Run> {
     let me = rank.id();
@@ -113,6 +113,6 @@ fn merge_group(
         level: group[0].level + 1,
         slices: rank.work(|| writer.end())?,
     };
-    writer.commit(vec![Commit::Run(run.clone())]);
+    writer.commit([Commit::Run(run.clone())]);
     Ok(run)
 }

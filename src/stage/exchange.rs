@@ -166,7 +166,7 @@ fn route(
 fn save(
     plan: &Plan,
     parcels: Vec<Parcel>,
-    writer: &mut RunWriter<Vec<Commit>>,
+    writer: &mut RunWriter<Commit>,
     rank: &mut Rank,
 ) -> Result<Vec<Held>> {
     let extents = parcels.iter().map(|(extent, _)| extent.clone()).collect();
@@ -196,7 +196,7 @@ fn save(
                 .map(|slice| Held::new(slice, claims.iter().cloned())),
         );
     }
-    writer.commit(Vec::new());
+    writer.commit([]);
     Ok(held)
 }
 

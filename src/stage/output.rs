@@ -67,7 +67,7 @@ impl Output {
     }
 
     /// Gives the file its length, and then opens it on every rank.
-    pub fn open(&self, plan: &Plan, rank: &mut Rank) -> Result<Writer<Vec<Commit>>> {
+    pub fn open(&self, plan: &Plan, rank: &mut Rank) -> Result<Writer<Commit>> {
         let open = || {
             File::open(
                 plan.storage,
@@ -84,7 +84,7 @@ impl Output {
 pub struct ShareWriter<'a> {
     plan: &'a Plan<'a>,
     output: Output,
-    writer: &'a mut Writer<Vec<Commit>>,
+    writer: &'a mut Writer<Commit>,
     /// Written, and not yet committed. The next frame goes at its end.
     written: Written,
     end: u64,
@@ -99,7 +99,7 @@ impl<'a> ShareWriter<'a> {
     pub fn new(
         plan: &'a Plan,
         output: Output,
-        writer: &'a mut Writer<Vec<Commit>>,
+        writer: &'a mut Writer<Commit>,
         bytes: Range<u64>,
     ) -> Self {
         Self {
@@ -208,13 +208,13 @@ impl<'a> ShareWriter<'a> {
         if self.committed_at.elapsed() >= self.plan.grain.commit_interval {
             self.commit();
         }
+        self.writer.trickle();
         Ok(())
     }
 
     fn commit(&mut self) {
         if !self.written.bytes.is_empty() {
-            self.writer
-                .commit(vec![Commit::Written(self.written.clone())]);
+            self.writer.commit([Commit::Written(self.written.clone())]);
             (self.written.bytes.start, self.written.fingerprint) = (self.written.bytes.end, 0);
             self.committed_at = Instant::now();
         }

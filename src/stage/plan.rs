@@ -151,9 +151,9 @@ impl<'a> Plan<'a> {
     }
 
     /// A writer of `file` whose commits go to this rank's log.
-    pub fn writer(&self, file: File, size_bytes: Option<u64>) -> Writer<Vec<Commit>> {
+    pub fn writer(&self, file: File, size_bytes: Option<u64>) -> Writer<Commit> {
         let log = self.log.clone();
-        let append = move |commits: Vec<Vec<Commit>>| log.append(&commits.concat());
+        let append = move |commits: Vec<Commit>| log.append(&commits);
         Writer::new(self.storage, file, size_bytes, self.frames.clone(), append)
     }
 
@@ -161,7 +161,7 @@ impl<'a> Plan<'a> {
     pub fn write_runs<T>(
         &self,
         rank: &mut Rank,
-        body: impl FnOnce(&mut Rank, &mut RunWriter<Vec<Commit>>) -> Result<T>,
+        body: impl FnOnce(&mut Rank, &mut RunWriter<Commit>) -> Result<T>,
     ) -> Result<T> {
         let serial = self.file_count.fetch_add(1, Ordering::Relaxed);
         let id = FileId {

@@ -39,7 +39,7 @@ pub fn reduce(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Ve
                 let streams = streams.into_values().next().unwrap_or_default();
                 merge_streams(plan, streams, rank, |rows| writer.push_rows(rows), advance)?;
                 let slices = rank.work(|| writer.end())?;
-                writer.commit(Vec::new());
+                writer.commit([]);
                 Ok(slices)
             })
         };

@@ -93,7 +93,7 @@ fn sort_chunks(
                     level: 0,
                     slices: writer.end()?,
                 };
-                writer.commit(vec![Commit::Chunk(chunk), Commit::Run(run.clone())]);
+                writer.commit([Commit::Chunk(chunk), Commit::Run(run.clone())]);
                 Ok(run)
             };
             runs.push(rank.work_while(sort, |post| {

@@ -74,7 +74,7 @@ pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
         let mut writer = output.open(plan, rank)?;
         rank.work(|| {
-            writer.commit(vec![Commit::Chunk(chunk)]);
+            writer.commit([Commit::Chunk(chunk)]);
             let mut all = ShareWriter::new(plan, output, &mut writer, 0..output.size_bytes);
             all.push_header()?;
             all.push_rows(rows)?;

@@ -20,6 +20,7 @@ pub struct Writer<R: Send + 'static> {
     shared: Arc<State<R>>,
     writes: Vec<Pending<()>>,
     committer: Option<Pending<()>>,
+    unsynced_bytes: usize,
 }
 
 struct State<R> {
@@ -34,6 +35,8 @@ struct State<R> {
 struct Queue<R> {
     writes: Vec<Pending<()>>,
     records: Vec<R>,
+    /// Whether a commit was asked for since the last one began.
+    is_due: bool,
     committing: bool,
 }
 
@@ -49,6 +52,7 @@ impl<R: Send + 'static> Writer<R> {
         let queue = Queue {
             writes: Vec::new(),
             records: Vec::new(),
+            is_due: false,
             committing: false,
         };
         let state = State {
@@ -64,6 +68,7 @@ impl<R: Send + 'static> Writer<R> {
             shared: Arc::new(state),
             writes: Vec::new(),
             committer: None,
+            unsynced_bytes: 0,
         }
     }
 
@@ -74,6 +79,7 @@ impl<R: Send + 'static> Writer<R> {
 
     /// Starts writing `frame`. The error may be that of an earlier write.
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
+        self.unsynced_bytes += frame.len();
         let state = self.shared.clone();
         let write = move || state.attempt(|| state.file.write_at(&frame, offset));
         self.writes.retain(|write| write.poll().is_none());
@@ -82,16 +88,26 @@ impl<R: Send + 'static> Writer<R> {
         self.shared.health()
     }
 
-    /// Logs `record` once everything written so far is durable.
-    pub fn commit(&mut self, record: R) {
+    /// Makes everything written so far durable, and then logs `records`.
+    pub fn commit(&mut self, records: impl IntoIterator<Item = R>) {
+        self.unsynced_bytes = 0;
         let mut queue = self.shared.queue.lock().unwrap();
         queue.writes.append(&mut self.writes);
-        queue.records.push(record);
+        queue.records.extend(records);
+        queue.is_due = true;
         if !mem::replace(&mut queue.committing, true) {
             drop(queue);
             let state = self.shared.clone();
             let commit = move || state.commit_queued();
             self.committer = Some(in_background(&self.storage, Lane::Write, commit));
+        }
+    }
+
+    /// Starts a sync if a pool's worth of frames has been written since the last. A device may
+    /// serve no read while it flushes, and prefetched blocks outlast only a short flush.
+    pub fn trickle(&mut self) {
+        if self.unsynced_bytes >= self.frames.frame_bytes() * self.frames.frame_count() {
+            self.commit([]);
         }
     }
 
@@ -140,7 +156,7 @@ impl<R> State<R> {
     fn commit_queued(&self) {
         loop {
             let mut queue = self.queue.lock().unwrap();
-            if queue.records.is_empty() {
+            if !mem::take(&mut queue.is_due) {
                 queue.committing = false;
                 return;
             }
