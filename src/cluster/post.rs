@@ -48,7 +48,7 @@ impl Post {
             transport,
             notes: Default::default(),
             frames: VecDeque::new(),
-            landing: Frames::new(0, 0),
+            landing: Frames::new(0, 0).expect("an empty pool takes no memory"),
             active: false,
             sent_bytes: 0,
         }

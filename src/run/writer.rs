@@ -92,10 +92,8 @@ impl<R: Send + 'static> RunWriter<R> {
         let batch_bytes = frames.frame_bytes() / (block_bytes + BLOCK_OVERHEAD_BYTES) * block_bytes;
         // Half of the frames are filled while the other half is being written.
         for rows in rows.chunks(batch_bytes * (frames.frame_count() / 2)) {
-            let batches = rows
-                .chunks(batch_bytes)
-                .map(|_| frames.take().map(Batch::new));
-            let mut batches = batches.collect::<Result<Vec<_>>>()?;
+            let batches = rows.chunks(batch_bytes).map(|_| Batch::new(frames.take()));
+            let mut batches: Vec<_> = batches.collect();
             batches
                 .par_iter_mut()
                 .zip(rows.par_chunks(batch_bytes))
@@ -124,7 +122,7 @@ impl<R: Send + 'static> RunWriter<R> {
         }
         let batch = match &mut self.batch {
             Some(batch) => batch,
-            empty => empty.insert(Batch::new(self.writer.frames().take()?)),
+            empty => empty.insert(Batch::new(self.writer.frames().take())),
         };
         batch.announce(self.shape, block.first_row(), block.row_count());
         batch.frame.grow(bytes.len()).copy_from_slice(bytes);
@@ -205,7 +203,7 @@ impl<R: Send + 'static> RunWriter<R> {
             .collect();
         let mut offset = blocks.end;
         for part in index.chunks(self.writer.frames().frame_bytes()) {
-            let mut frame = self.writer.frames().take()?;
+            let mut frame = self.writer.frames().take();
             frame.grow(part.len()).copy_from_slice(part);
             let len = part.len() + self.pad(&mut frame);
             self.writer.write(frame, offset)?;

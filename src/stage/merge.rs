@@ -18,7 +18,7 @@ pub fn serving<T>(
     let holder = Holder::new(
         plan.storage,
         plan.folder.files(),
-        Frames::new(frame_bytes, frame_count),
+        Frames::new(frame_bytes, frame_count)?,
     );
     rank.serving(holder, |rank| {
         body(rank).and_then(|value| rank.barrier().map(|()| value))

@@ -165,26 +165,22 @@ impl<'a> ShareWriter<'a> {
         {
             let offsets = (self.written.bytes.end..end).step_by(frames.frame_bytes());
             // Half of the frames are filled while the other half is being written.
-            let batch = offsets.take(frames.frame_count() / 2).map(|offset| {
-                Ok((
-                    offset,
-                    self.partial.take().map_or_else(|| frames.take(), Ok)?,
-                ))
-            });
-            let batch =
-                batch
-                    .collect::<Result<Vec<_>>>()?
-                    .into_par_iter()
-                    .map(|(offset, mut frame)| {
-                        let from = offset + frame.len() as u64;
-                        let len = (end - from).min(frame.room_bytes() as u64);
-                        fill(from, frame.grow(len as usize))?;
-                        let is_full = frame.room_bytes() == 0 || from + len == share_end;
-                        Ok((
-                            is_full.then(|| fingerprint(&frame, offset, page_bytes)),
-                            frame,
-                        ))
-                    });
+            let batch = offsets
+                .take(frames.frame_count() / 2)
+                .map(|offset| (offset, self.partial.take().unwrap_or_else(|| frames.take())));
+            let batch = batch
+                .collect::<Vec<_>>()
+                .into_par_iter()
+                .map(|(offset, mut frame)| {
+                    let from = offset + frame.len() as u64;
+                    let len = (end - from).min(frame.room_bytes() as u64);
+                    fill(from, frame.grow(len as usize))?;
+                    let is_full = frame.room_bytes() == 0 || from + len == share_end;
+                    Ok((
+                        is_full.then(|| fingerprint(&frame, offset, page_bytes)),
+                        frame,
+                    ))
+                });
             for (fingerprint, frame) in batch.collect::<Result<Vec<_>>>()? {
                 match fingerprint {
                     Some(fingerprint) => self.write(frame, fingerprint)?,

@@ -98,7 +98,7 @@ impl<'a> Plan<'a> {
         } = start;
         let budget = budget_for(runs.len());
         rank.post
-            .reserve(Frames::new(budget.transit.0, budget.transit.1));
+            .reserve(Frames::new(budget.transit.0, budget.transit.1)?);
         let rounds = if exchanging || !journal.is_empty() {
             1
         } else {
@@ -115,7 +115,7 @@ impl<'a> Plan<'a> {
             input: survey.input(job, storage, &manifest.meaning, budget.writing.0),
             survey,
             budget,
-            frames: Frames::new(budget.writing.0, budget.writing.1),
+            frames: Frames::new(budget.writing.0, budget.writing.1)?,
             folder,
             manifest,
             attempt,

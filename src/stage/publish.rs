@@ -49,7 +49,7 @@ fn fingerprint_of(plan: &Plan, file: &File, bytes: &Range<u64>) -> Result<u64> {
     let frame_bytes = plan.frames.frame_bytes();
     let offsets: Vec<u64> = bytes.clone().step_by(frame_bytes).collect();
     let sums = offsets.into_par_iter().map(|offset| {
-        let mut frame = plan.frames.take()?;
+        let mut frame = plan.frames.take();
         let wanted = (bytes.end - offset).min(frame_bytes as u64) as usize;
         let read = file.read_at(frame.grow(wanted), offset)?;
         Ok(fingerprint(&frame[..read], offset, plan.grain.page_bytes))

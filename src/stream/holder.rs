@@ -34,7 +34,7 @@ impl Service for Holder {
         while !self.frames.is_exhausted()
             && let Some((receiver, Pull { file, bytes })) = post.take(Topic::Pull)
         {
-            let (files, mut frame) = (self.files.clone(), self.frames.take()?);
+            let (files, mut frame) = (self.files.clone(), self.frames.take());
             let read = in_background(&self.storage, Lane::Read, move || {
                 let room = frame.grow((bytes.end - bytes.start) as usize);
                 files.read_at(file, room, bytes.start).map(|()| frame)

@@ -139,7 +139,7 @@ fn write_piece(
 ) -> Result<()> {
     let threads = THREADS_PER_CORE * Allowance::agree(rank)?.threads;
     rank.use_threads(threads);
-    let frames = Frames::new(STEP_BYTES as usize + 2 * MARGIN_BYTES, threads);
+    let frames = Frames::new(STEP_BYTES as usize + 2 * MARGIN_BYTES, threads)?;
     let steps = piece(size_bytes.div_ceil(STEP_BYTES), rank.id(), rank.count());
     rank.work(|| {
         let file = File::open(storage, unfinished, Access::Write)?;
@@ -147,7 +147,7 @@ fn write_piece(
         steps.par_bridge().try_for_each(|step| {
             let start = step * STEP_BYTES;
             let range = start..size_bytes.min(start + STEP_BYTES);
-            file.write_at(content.fill(range, frames.take()?.room()), start)
+            file.write_at(content.fill(range, frames.take().room()), start)
         })?;
         file.sync()
     })

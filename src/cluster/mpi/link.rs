@@ -92,7 +92,7 @@ impl Link {
         check(unsafe { ffi::MPI_Get_count(&status, ffi::RSMPI_UINT8_T, &mut size) })?;
         let (source, tag) = (status.MPI_SOURCE, status.MPI_TAG);
         let mut message = match tag {
-            FRAME_TAG => Message::Frame(frames.take()?),
+            FRAME_TAG => Message::Frame(frames.take()),
             _ => Message::Note(vec![0; size as usize]),
         };
         let address = match &mut message {
