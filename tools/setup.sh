@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Installs what a Debian or Ubuntu machine with Rust still lacks.
+#
+#     tools/setup.sh build | test | ulfm | lint | bench
+#
+# System packages go through sudo, and only those that are missing. All else goes under target/.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+apt_install() {
+    local package missing=() sudo=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    if ! command -v apt-get >/dev/null; then
+        echo "setup.sh: there is no apt-get here; going on as if you have ${missing[*]}" >&2
+        return 0
+    fi
+    ((EUID == 0)) || sudo=(sudo)
+    echo "setup.sh: installing ${missing[*]}" >&2
+    "${sudo[@]}" apt-get update -qq
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+pip_install() {
+    python3 -c 'import ensurepip' 2>/dev/null || apt_install python3 python3-venv
+    [[ -x target/venv/bin/pip ]] || python3 -m venv target/venv
+    target/venv/bin/pip install --quiet "$@"
+}
+
+for_build() {
+    local packages=(build-essential pkg-config libclang-dev)
+    # An MPI that is already there, from a cluster's modules for one, is the one to build with.
+    command -v mpicc >/dev/null && command -v mpirun >/dev/null || packages+=(libopenmpi-dev openmpi-bin)
+    apt_install "${packages[@]}"
+}
+
+# Debian 12 and Ubuntu 24.04 have Open MPI 4, which cannot outlive a rank.
+for_ulfm() {
+    [[ -n ${QMSORT_OPENMPI5:-} || -x target/openmpi5/bin/mpirun ]] && return 0
+    if ! command -v micromamba >/dev/null; then
+        echo "setup.sh: NO Open MPI 5: install micromamba, or set QMSORT_OPENMPI5 to the prefix of one" >&2
+        return 0
+    fi
+    micromamba create --yes --quiet --prefix "$PWD/target/openmpi5" --override-channels --channel conda-forge openmpi=5 >/dev/null
+}
+
+case ${1:-} in
+build) for_build ;;
+ulfm) for_build && for_ulfm ;;
+test)
+    for_build
+    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2
+    for_ulfm
+    pip_install numpy snakemake
+    ;;
+lint)
+    for_build
+    apt_install shellcheck
+    pip_install ruff mypy numpy duckdb pyarrow
+    ;;
+bench)
+    for_build
+    apt_install libstxxl-dev libhwy-dev
+    for_ulfm
+    pip_install numpy duckdb pyarrow
+    ;;
+*)
+    echo "usage: tools/setup.sh build | test | ulfm | lint | bench" >&2
+    exit 2
+    ;;
+esac
