@@ -1,0 +1,41 @@
+//! Reads the two lists, as any system's editor saves them. Lines stay bytes, as grep's do.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use encoding_rs::Encoding;
+use qmsort::error::{Context, Error, Result};
+
+/// A line that is not blank, without its ending.
+pub type Line = Vec<u8>;
+
+pub fn lines(list: &Path) -> Result<Vec<Line>> {
+    let bytes = fs::read(list).cannot("read", list)?;
+    let decoded = Encoding::for_bom(&bytes).map(|(encoding, _)| encoding.decode(&bytes).0);
+    let text = decoded.as_ref().map_or(&bytes[..], |text| text.as_bytes());
+    if text.contains(&0) {
+        let cause = format!("{} is not a list: it holds NUL bytes", list.display());
+        return Err(Error::failed(cause).advise("save it as UTF-8 text, one item a line"));
+    }
+    let lines = text.split(|byte| matches!(byte, b'\n' | b'\r'));
+    let lines = lines.filter(|line| !line.trim_ascii().is_empty());
+    Ok(lines.map(Vec::from).collect())
+}
+
+/// Blanks around a keyword are dropped.
+pub fn keywords(list: &Path) -> Result<Vec<Line>> {
+    let trimmed = |line: &Line| line.trim_ascii().to_vec();
+    Ok(lines(list)?.iter().map(trimmed).collect())
+}
+
+/// Blanks around a path are dropped too, unless a file has them in its name.
+pub fn path(line: &Line) -> &Path {
+    let [whole, trimmed] = [line, line.trim_ascii()].map(|name| Path::new(OsStr::from_bytes(name)));
+    if whole == trimmed || whole.exists() {
+        whole
+    } else {
+        trimmed
+    }
+}

@@ -1,0 +1,121 @@
+//! Counts keywords in many files, on the sort's bag of tasks. A rank works on one thread.
+
+mod counter;
+mod list;
+mod phrases;
+mod words;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::{Parser, ValueEnum};
+use qmsort::cli::{Program, launch};
+use qmsort::cluster::{self, Bag, Rank, piece};
+use qmsort::error::{Context, Result};
+
+use counter::Counter;
+use list::Line;
+
+/// A task is a few files in a row, since a small file is counted faster than a message is
+/// answered. This many still leave the ranks to finish within a short task of each other.
+const TASKS_PER_RANK: usize = 256;
+
+/// Counts keywords in many files, alone or under mpirun
+///
+/// Prints each keyword, a tab, and its occurrences as a whole word: not next to an ASCII letter, a
+/// digit or '_'. That is the count of `LC_ALL=C grep -aowF -e WORD`.
+#[derive(Parser)]
+#[command(name = "qmcount", version, after_help = EXAMPLE)]
+struct Args {
+    /// A file that lists the keywords, one a line
+    keywords: PathBuf,
+
+    /// A file that lists the files to search, one path a line
+    files: PathBuf,
+
+    /// How the files are shared among the ranks
+    #[arg(long, value_enum, default_value_t)]
+    schedule: Schedule,
+}
+
+const EXAMPLE: &str = "\
+Example:
+  find src -type f > files.txt
+  mpirun -n 4 qmcount keywords.txt files.txt";
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+enum Schedule {
+    /// A rank that is done asks for more
+    #[default]
+    Dynamic,
+    /// Each rank is dealt an equal part of the list beforehand
+    Static,
+}
+
+impl From<Schedule> for cluster::Schedule {
+    fn from(schedule: Schedule) -> Self {
+        match schedule {
+            Schedule::Dynamic => Self::Dynamic,
+            Schedule::Static => Self::Static,
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    launch::<Args>()
+}
+
+impl Program for Args {
+    fn run(&self, rank: &mut Rank) -> Result<u8> {
+        let outcome = self.count_and_print(rank);
+        rank.conclude(outcome).map(|()| 0)
+    }
+}
+
+impl Args {
+    fn count_and_print(&self, rank: &mut Rank) -> Result<()> {
+        let lists = || Ok((list::keywords(&self.keywords)?, list::lines(&self.files)?));
+        let (keywords, files) = rank.lead(lists)?;
+        let counts = count(rank, self.schedule, &keywords, &files)?;
+        rank.lead(|| match print(&keywords, &counts) {
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            printed => printed.cannot("write to", Path::new("stdout")),
+        })
+    }
+}
+
+/// Each keyword's occurrences in all the files.
+fn count(
+    rank: &mut Rank,
+    schedule: Schedule,
+    keywords: &[Line],
+    files: &[Line],
+) -> Result<Vec<u64>> {
+    let task_count = files.len().min(TASKS_PER_RANK * rank.count());
+    let worker = |rank: &mut Rank, bag: &mut Bag| {
+        let mut counter = Counter::new(keywords)?;
+        while let Some((task, _)) = bag.take(rank)? {
+            let lines = piece(files.len() as u64, task as usize, task_count);
+            let mut paths = lines.map(|line| list::path(&files[line as usize]));
+            rank.work(|| {
+                paths.try_for_each(|path| {
+                    (File::open(path).and_then(|file| counter.read(file))).cannot("read", path)
+                })
+            })?;
+        }
+        Ok(keywords.iter().map(|word| counter.count(word)).collect())
+    };
+    let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+    Bag::run(rank, task_count as u64, schedule.into(), worker, add)
+}
+
+fn print(keywords: &[Line], counts: &[u64]) -> io::Result<()> {
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    for (keyword, count) in keywords.iter().zip(counts) {
+        stdout.write_all(keyword)?;
+        writeln!(stdout, "\t{count}")?;
+    }
+    stdout.flush()
+}
