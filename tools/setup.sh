@@ -38,12 +38,13 @@ for_build() {
 
 # Debian 12 and Ubuntu 24.04 have Open MPI 4, which cannot outlive a rank.
 for_ulfm() {
-    [[ -n ${QMSORT_OPENMPI5:-} || -x target/openmpi5/bin/mpirun ]] && return 0
+    local prefix=${QMSORT_OPENMPI5:-$PWD/target/openmpi5}
+    [[ -x $prefix/bin/mpirun ]] && return 0
     if ! command -v micromamba >/dev/null; then
         echo "setup.sh: NO Open MPI 5: install micromamba, or set QMSORT_OPENMPI5 to the prefix of one" >&2
         return 0
     fi
-    micromamba create --yes --quiet --prefix "$PWD/target/openmpi5" --override-channels --channel conda-forge openmpi=5 >/dev/null
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge openmpi=5 >/dev/null
 }
 
 case ${1:-} in

@@ -1,0 +1,59 @@
+# Each target installs what it needs on Debian or Ubuntu; see tools/setup.sh.
+
+QMSORT_OPENMPI5 ?= $(CURDIR)/target/openmpi5
+export QMSORT_OPENMPI5
+export QMSORT_PYTHON ?= $(CURDIR)/target/venv/bin/python
+PREFIX ?= $(HOME)/.local
+PROGRAMS = qmsort qmgen qmverify qmcount
+
+.PHONY: build install demo demo-faults test lint bench bench-full peers
+
+build:
+	tools/setup.sh build
+	cargo build --release --locked
+
+# The programs, their manual pages, and completions for bash, zsh and fish.
+install: build
+	set -e; for name in $(PROGRAMS); do \
+	    install -D target/release/$$name "$(PREFIX)/bin/$$name"; \
+	    for page in man:man/man1/$$name.1 bash:bash-completion/completions/$$name \
+	            zsh:zsh/site-functions/_$$name fish:fish/vendor_completions.d/$$name.fish; do \
+	        target/release/$$name --generate $${page%%:*} > target/page; \
+	        install -D -m 644 target/page "$(PREFIX)/share/$${page#*:}"; \
+	    done; \
+	done
+
+demo: build
+	tools/demo.sh
+
+demo-faults: build
+	tools/setup.sh ulfm
+	tools/demo.sh "$(QMSORT_OPENMPI5)"
+
+# MPICH needs a build of its own, and a folder of its own: a changed MPICC rebuilds nothing.
+test:
+	tools/setup.sh test
+	MPICC=mpicc.mpich cargo build --locked --target-dir target/mpich --bin qmsort
+	QMSORT_MPICH="$(CURDIR)/target/mpich/debug/qmsort" cargo test --locked --no-fail-fast
+
+lint:
+	tools/setup.sh lint
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy --locked --no-default-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib --document-private-items
+	git ls-files -z '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck
+	target/venv/bin/ruff check .
+	target/venv/bin/ruff format --check .
+	target/venv/bin/mypy --strict bench
+
+peers: build
+	tools/setup.sh bench
+	bench/setup.sh
+
+bench: peers
+	target/venv/bin/python bench/run.py headline records
+
+bench-full: peers
+	cargo build --release --locked --example sort_file
+	target/venv/bin/python bench/run.py kernels defaults small wide large restart progress qmcount

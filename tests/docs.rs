@@ -1,0 +1,53 @@
+//! Runs the `sh` blocks of each page of the manual, in order, in a folder of the page's own.
+#![cfg(feature = "mpi")]
+
+mod support;
+
+use std::path::Path;
+use std::process::Command;
+use std::{env, fs};
+
+use support::{Folder, QMSORT};
+
+#[test]
+fn the_manuals_commands_work() {
+    let (root, programs) = (
+        Path::new(env!("CARGO_MANIFEST_DIR")),
+        Path::new(QMSORT).parent().unwrap(),
+    );
+    if !programs.join("examples/sort_file").exists() {
+        return support::skip("the examples are not built: run `cargo build --examples`");
+    }
+    let path = format!(
+        "{0}:{0}/examples:{1}",
+        programs.display(),
+        env::var("PATH").unwrap()
+    );
+    let pages = fs::read_dir(root.join("docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let mut block_count = 0;
+    for page in pages
+        .filter(|path| path.is_file())
+        .chain([root.join("README.md")])
+    {
+        let (text, folder) = (fs::read_to_string(page).unwrap(), Folder::new());
+        for block in text.split("```sh\n").skip(1) {
+            let mut shell = Command::new("bash");
+            shell
+                .args(["-euxc", block.split("```").next().unwrap()])
+                .env("PATH", &path);
+            shell.envs(
+                [
+                    "OMPI_ALLOW_RUN_AS_ROOT",
+                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+                    "OMPI_MCA_rmaps_base_oversubscribe",
+                ]
+                .map(|name| (name, "1")),
+            );
+            folder.run(shell, "").succeeds();
+            block_count += 1;
+        }
+    }
+    assert!(block_count >= 8);
+}
