@@ -1,13 +1,13 @@
 #!/bin/sh
-# Installs the benchmark's peers under target/bench. Needs python3-venv, g++, libstxxl-dev and libhwy-dev.
+# Installs the benchmark's peers under target/. Needs python3-venv, g++, libstxxl-dev and libhwy-dev.
 set -eu
 cd "$(dirname "$0")/.."
 home=target/bench
 mkdir -p "$home"
 
-if ! "$home/venv/bin/python" -c 'import numpy, duckdb, pyarrow' 2>/dev/null; then
-    python3 -m venv "$home/venv"
-    "$home/venv/bin/pip" install --quiet --disable-pip-version-check 'numpy>=2.4' duckdb pyarrow
+if ! target/venv/bin/python -c 'import numpy, duckdb, pyarrow' 2>/dev/null; then
+    python3 -m venv target/venv
+    target/venv/bin/pip install --quiet --disable-pip-version-check 'numpy>=2.4' duckdb pyarrow
 fi
 
 # compile NAME LIBRARY...: builds bench/peers/NAME.cpp, unless the program is newer than the sources.
