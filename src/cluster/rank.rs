@@ -160,8 +160,9 @@ impl Rank {
         });
         let intact = !matches!(&outcome, Err(error) if error.cause == Cause::RankLost);
         self.post.clear();
-        self.lost_count = self.post.transport.regroup(intact)?;
-        match self.lost_count {
+        let regrouped = self.post.transport.regroup(intact);
+        self.lost_count = *regrouped.as_ref().unwrap_or(&0);
+        match regrouped? {
             0 => outcome,
             _ => Err(Error::rank_lost()),
         }
