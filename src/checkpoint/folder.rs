@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use super::{Commit, Log, Manifest, Saved, Unfinished, decode, encode};
 use crate::error::{Context, Error, Result};
-use crate::run::{Attempt, FileId, Files, Run};
+use crate::run::{Attempt, FileId, Files, Run, Slice};
 use crate::storage::{Access, File, Shared, fingerprint, if_present};
 
 const MANIFEST: &str = "qm-manifest";
@@ -173,17 +173,21 @@ impl Folder {
         ))
     }
 
-    /// Removes the files of runs that hold none of `runs`.
-    pub fn keep_only(&self, runs: &[Run]) -> Result<()> {
-        let ends = file_ends(runs);
+    /// Removes the files of runs that hold none of `slices`.
+    pub fn keep_only<'a>(&self, slices: impl Iterator<Item = &'a Slice>) -> Result<()> {
+        let ends = file_ends(slices);
         self.remove_where(&self.path, |name| {
             name.ends_with(".runs") && !ends.contains_key(name)
         })
     }
 
-    /// Cuts off what killed writers left beyond the last of `runs` in each file.
-    pub fn trim_to(&self, runs: &[Run], sector_bytes: usize) -> Result<()> {
-        file_ends(runs).into_iter().try_for_each(|(name, end)| {
+    /// Cuts off what killed writers left beyond the last of `slices` in each file.
+    pub fn trim_to<'a>(
+        &self,
+        slices: impl Iterator<Item = &'a Slice>,
+        sector_bytes: usize,
+    ) -> Result<()> {
+        file_ends(slices).into_iter().try_for_each(|(name, end)| {
             let file = File::open(&self.storage, &self.path.join(name), Access::Write)?;
             let end = end.next_multiple_of(sector_bytes as u64);
             if file.size_bytes()? > end {
@@ -341,10 +345,10 @@ fn numbers(name: &str, extension: &str) -> Option<Vec<u64>> {
         .collect()
 }
 
-/// Where the last slice ends in each file that `runs` use, by the file's name.
-fn file_ends(runs: &[Run]) -> BTreeMap<String, u64> {
+/// Where the last of `slices` ends in each of their files, by the file's name.
+fn file_ends<'a>(slices: impl Iterator<Item = &'a Slice>) -> BTreeMap<String, u64> {
     let mut ends = BTreeMap::new();
-    for slice in runs.iter().flat_map(|run| &run.slices) {
+    for slice in slices {
         let end = ends.entry(slice.file.to_string()).or_insert(0);
         *end = slice.bytes().end.max(*end);
     }

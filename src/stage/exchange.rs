@@ -228,6 +228,7 @@ pub fn replace_checkpoint(
             .map(rehouse)
             .collect();
         plan.log.append(&[Commit::Round(runs.clone())])?;
-        plan.folder.keep_only(&runs).map(|()| runs)
+        // A slice that the checkpoint can do without is still to be pulled from its holder.
+        plan.folder.keep_only(slices.iter()).map(|()| runs)
     })
 }

@@ -62,8 +62,9 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
             }
         };
         folder.remove_strays(&start.manifest)?;
-        folder.keep_only(&start.saved.runs)?;
-        folder.trim_to(&start.saved.runs, launch.grain.sector_bytes)?;
+        let slices = start.saved.runs.iter().flat_map(|run| &run.slices);
+        folder.keep_only(slices.clone())?;
+        folder.trim_to(slices, launch.grain.sector_bytes)?;
         folder.stage(&start.manifest.unfinished)?;
         Ok(Some(start))
     })
