@@ -328,9 +328,14 @@ impl Folder {
     }
 
     fn remove_where(&self, folder: &Path, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
-        for name in self.names(folder)?.iter().filter(|name| is_doomed(name)) {
-            let path = folder.join(name);
+        let mut names = self.names(folder)?;
+        names.retain(|name| is_doomed(name));
+        for path in names.iter().map(|name| folder.join(name)) {
             if_present(self.storage.remove(&path)).cannot("remove", &path)?;
+        }
+        // A power cut could bring runs back: beside their replacement, or without their manifest.
+        if names.iter().any(|name| name.ends_with(".runs")) {
+            self.sync(folder)?;
         }
         Ok(())
     }
