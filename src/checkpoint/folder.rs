@@ -188,12 +188,10 @@ impl Folder {
         sector_bytes: usize,
     ) -> Result<()> {
         file_ends(slices).into_iter().try_for_each(|(name, end)| {
-            let file = File::open(&self.storage, &self.path.join(name), Access::Write)?;
             let end = end.next_multiple_of(sector_bytes as u64);
-            if file.size_bytes()? > end {
-                file.resize(end)
-            } else {
-                Ok(())
+            match File::open_if_present(&self.storage, &self.path.join(name), Access::Write)? {
+                Some(file) if file.size_bytes()? > end => file.resize(end),
+                _ => Ok(()),
             }
         })
     }
