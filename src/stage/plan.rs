@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::publish::changed;
 use super::resume::{Start, resume};
 use super::survey::Survey;
 use super::{Launch, Workspace};
@@ -278,6 +279,9 @@ fn join_folder(
     {
         let stat = if_present(launch.storage.stat(&path)).cannot("examine", &path)?;
         if stat.is_none_or(|stat| size_bytes.is_some_and(|&size| size != stat.size_bytes)) {
+            if rank.id() == 0 {
+                return Err(changed(&path.display().to_string()));
+            }
             let seen = if size_bytes.is_some() {
                 &path
             } else {

@@ -130,7 +130,8 @@ fn check_input(plan: &Plan, rank: &mut Rank) -> Result<()> {
     }
 }
 
-fn changed(input: &str) -> Error {
+/// The error for a file that is no longer what it was.
+pub fn changed(input: &str) -> Error {
     Error::failed(format!("{input} changed while it was being sorted"))
         .advise("run the same command again once it is complete")
 }
