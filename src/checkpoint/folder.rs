@@ -43,11 +43,10 @@ impl Folder {
     pub fn claim(&self) -> Result<File> {
         match self.storage.create_folder(&self.path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            made => {
-                made.cannot("create the checkpoint folder", &self.path)?;
-                self.sync(self.path.parent().unwrap_or(&self.path))?;
-            }
+            made => made.cannot("create the checkpoint folder", &self.path)?,
         }
+        // Whoever made it may have died before it was durable.
+        self.sync(self.path.parent().unwrap_or(&self.path))?;
         let lock = File::open(&self.storage, &self.path.join(LOCK), Access::Create)?;
         if !lock.lock() {
             let cause = format!(
