@@ -1,0 +1,291 @@
+//! A filesystem in memory that knows what is durable.
+//!
+//! It promises no more than POSIX does on a cluster. A sync covers only the caller's writes. A power
+//! cut keeps any subset of the rest, sector by sector and name by name; only a rename is atomic.
+
+use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use fastrand::Rng;
+use qmsort::storage::Stat;
+
+use crate::world::Pid;
+
+/// An inode's place in [`Disk::inodes`].
+pub type Ino = usize;
+
+const ROOT: Ino = 0;
+const FILE_MODE: u32 = 0o100_600;
+const FOLDER_MODE: u32 = 0o040_700;
+
+/// A name in a folder.
+type Name = (Ino, OsString);
+
+#[derive(Clone)]
+pub struct Disk {
+    inodes: Vec<Inode>,
+    names: BTreeMap<Name, Ino>,
+    durable_names: BTreeMap<Name, Ino>,
+    /// The changes of names that are not durable, oldest first. Each is kept or lost whole.
+    changes: Vec<Vec<(Name, Option<Ino>)>>,
+    clock: i64,
+}
+
+#[derive(Clone, Default)]
+pub struct Inode {
+    pub bytes: Vec<u8>,
+    durable: Vec<u8>,
+    /// Where `bytes` may differ from `durable`, and whose cache holds the difference.
+    dirty: Vec<(Pid, Range<usize>)>,
+    pub mode: u32,
+    modified_ns: i64,
+    pub locked_by: Option<Pid>,
+}
+
+impl Disk {
+    pub fn new(folders: &[&str]) -> Self {
+        let mut disk = Self {
+            inodes: vec![Inode::default()],
+            names: BTreeMap::new(),
+            durable_names: BTreeMap::new(),
+            changes: Vec::new(),
+            clock: 0,
+        };
+        for folder in folders {
+            disk.create_folder(folder.as_ref()).unwrap();
+        }
+        disk.sync_folder(ROOT);
+        disk
+    }
+
+    pub fn inode(&mut self, ino: Ino) -> &mut Inode {
+        &mut self.inodes[ino]
+    }
+
+    pub fn find(&self, path: &Path) -> io::Result<Ino> {
+        let step = |ino, part: &OsStr| self.names.get(&(ino, part.to_owned())).copied();
+        let found = path.iter().skip(1).try_fold(ROOT, step);
+        found.ok_or(ErrorKind::NotFound.into())
+    }
+
+    pub fn get(&self, path: &Path) -> Option<&[u8]> {
+        Some(&self.inodes[self.find(path).ok()?].bytes)
+    }
+
+    pub fn stat(&self, ino: Ino) -> Stat {
+        let inode = &self.inodes[ino];
+        Stat {
+            size_bytes: inode.bytes.len() as u64,
+            mode: inode.mode,
+            owner: (0, 0),
+            identity: (0, ino as u64),
+            modified_ns: inode.modified_ns,
+            changed_ns: inode.modified_ns,
+        }
+    }
+
+    pub fn list(&self, folder: Ino) -> impl Iterator<Item = (&OsString, Ino)> {
+        let names = (folder, OsString::new())..(folder + 1, OsString::new());
+        self.names.range(names).map(|((_, name), &ino)| (name, ino))
+    }
+
+    /// Every file and folder, with its size.
+    pub fn walk(&self) -> BTreeMap<PathBuf, usize> {
+        let (mut found, mut folders) = (BTreeMap::new(), vec![(PathBuf::from("/"), ROOT)]);
+        while let Some((path, folder)) = folders.pop() {
+            for (name, ino) in self.list(folder) {
+                found.insert(path.join(name), self.inodes[ino].bytes.len());
+                folders.push((path.join(name), ino));
+            }
+        }
+        found
+    }
+
+    /// The size of the files that qmsort has named.
+    pub fn scratch_bytes(&self) -> usize {
+        let names = self.names.iter();
+        let ours = names.filter(|((_, name), _)| name.as_encoded_bytes().starts_with(b"qm-"));
+        ours.map(|(_, &ino)| self.inodes[ino].bytes.len()).sum()
+    }
+
+    pub fn create_file(&mut self, path: &Path) -> io::Result<Ino> {
+        self.find(path).or_else(|_| self.create(path, FILE_MODE))
+    }
+
+    pub fn create_folder(&mut self, path: &Path) -> io::Result<()> {
+        match self.find(path) {
+            Ok(_) => Err(ErrorKind::AlreadyExists.into()),
+            Err(_) => self.create(path, FOLDER_MODE).map(drop),
+        }
+    }
+
+    pub fn remove(&mut self, path: &Path) -> io::Result<()> {
+        if self.list(self.find(path)?).next().is_some() {
+            return Err(ErrorKind::DirectoryNotEmpty.into());
+        }
+        self.change(vec![(self.name(path)?, None)]);
+        Ok(())
+    }
+
+    pub fn rename(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let ino = self.find(from)?;
+        self.change(vec![(self.name(from)?, None), (self.name(to)?, Some(ino))]);
+        Ok(())
+    }
+
+    pub fn write(&mut self, pid: Pid, ino: Ino, bytes: &[u8], offset: usize) {
+        let (inode, range) = (self.touch(ino), offset..offset + bytes.len());
+        inode.bytes.resize(inode.bytes.len().max(range.end), 0);
+        inode.bytes[range.clone()].copy_from_slice(bytes);
+        inode.dirty.push((pid, range));
+    }
+
+    pub fn resize(&mut self, pid: Pid, ino: Ino, size_bytes: usize) {
+        let inode = self.touch(ino);
+        if size_bytes < inode.bytes.len() {
+            inode.dirty.push((pid, size_bytes..inode.bytes.len()));
+        }
+        inode.bytes.resize(size_bytes, 0);
+    }
+
+    pub fn sync(&mut self, pid: Pid, ino: Ino) {
+        let inode = &mut self.inodes[ino];
+        inode.durable.resize(inode.bytes.len(), 0);
+        for (_, range) in inode.dirty.extract_if(.., |(writer, _)| *writer == pid) {
+            copy(&inode.bytes, &mut inode.durable, range);
+        }
+    }
+
+    /// Drops the caller's writes, as Linux may when a sync fails. The next sync will succeed.
+    pub fn fail_sync(&mut self, pid: Pid, ino: Ino) {
+        let inode = &mut self.inodes[ino];
+        let mut before = inode.durable.clone();
+        before.resize(inode.bytes.len(), 0);
+        for (_, range) in inode.dirty.extract_if(.., |(writer, _)| *writer == pid) {
+            copy(&before, &mut inode.bytes, range);
+        }
+    }
+
+    pub fn sync_folder(&mut self, folder: Ino) {
+        let mut earlier: Vec<Vec<(Name, Option<Ino>)>> = Vec::new();
+        for change in std::mem::take(&mut self.changes) {
+            if change.iter().all(|((within, _), _)| *within != folder) {
+                earlier.push(change);
+                continue;
+            }
+            for older in &mut earlier {
+                older.retain(|(name, _)| change.iter().all(|(newer, _)| newer != name));
+            }
+            apply(&mut self.durable_names, &change);
+        }
+        self.changes = earlier;
+    }
+
+    pub fn unlock(&mut self, pid: Pid) {
+        for inode in &mut self.inodes {
+            inode.locked_by.take_if(|holder| *holder == pid);
+        }
+    }
+
+    /// Ends a launch: what its processes left in their caches is no later process's to sync.
+    pub fn orphan_writes(&mut self) {
+        let dirty = self.inodes.iter_mut().flat_map(|inode| &mut inode.dirty);
+        dirty.for_each(|(writer, _)| *writer = Pid::MAX);
+    }
+
+    pub fn cut_power(&mut self, random: &mut Rng) {
+        const SECTOR_BYTES: usize = 16;
+        let odds = random.u8(..4);
+        let mut is_kept = || random.u8(..4) < odds;
+        for change in self.changes.drain(..).filter(|_| is_kept()) {
+            apply(&mut self.durable_names, &change);
+        }
+        self.names = self.durable_names.clone();
+        for inode in &mut self.inodes {
+            if is_kept() {
+                inode.durable.resize(inode.bytes.len(), 0);
+            }
+            for (_, range) in inode.dirty.drain(..) {
+                for start in range.clone().step_by(SECTOR_BYTES).filter(|_| is_kept()) {
+                    let sector = start..range.end.min(start + SECTOR_BYTES);
+                    copy(&inode.bytes, &mut inode.durable, sector);
+                }
+            }
+            inode.bytes = inode.durable.clone();
+        }
+    }
+
+    /// Gives a file this content, durably, as another program would.
+    pub fn put(&mut self, path: &Path, bytes: &[u8]) {
+        let is_new = self.find(path).is_err();
+        let ino = self.create_file(path).unwrap();
+        let inode = self.touch(ino);
+        (inode.bytes, inode.durable) = (bytes.to_vec(), bytes.to_vec());
+        if is_new {
+            self.sync_folder(self.name(path).unwrap().0);
+        }
+    }
+
+    /// Flips a bit of one of qmsort's files whose name has this `ending`, or cuts it, or removes it.
+    pub fn damage(&mut self, ending: &str, random: &mut Rng) {
+        let mut files = self.walk();
+        files.retain(|path, size_bytes| {
+            let name = path.file_name().unwrap().to_string_lossy();
+            *size_bytes > 0 && name.starts_with("qm-") && name.ends_with(ending)
+        });
+        let Some((path, size_bytes)) = random.choice(files) else {
+            return;
+        };
+        let (ino, at) = (self.find(&path).unwrap(), random.usize(..size_bytes));
+        let inode = &mut self.inodes[ino];
+        match random.u8(..5) {
+            0 => self.remove(&path).unwrap(),
+            1 => inode.bytes.truncate(at),
+            _ => inode.bytes[at] ^= 1 << random.u8(..8),
+        }
+        self.inodes[ino].durable = self.inodes[ino].bytes.clone();
+    }
+
+    fn create(&mut self, path: &Path, mode: u32) -> io::Result<Ino> {
+        let ino = self.inodes.len();
+        self.change(vec![(self.name(path)?, Some(ino))]);
+        self.inodes.push(Inode::default());
+        self.touch(ino).mode = mode;
+        Ok(ino)
+    }
+
+    fn name(&self, path: &Path) -> io::Result<Name> {
+        let folder = self.find(path.parent().unwrap())?;
+        Ok((folder, path.file_name().unwrap().to_owned()))
+    }
+
+    fn change(&mut self, change: Vec<(Name, Option<Ino>)>) {
+        apply(&mut self.names, &change);
+        self.changes.push(change);
+    }
+
+    fn touch(&mut self, ino: Ino) -> &mut Inode {
+        self.clock += 1;
+        self.inodes[ino].modified_ns = self.clock;
+        &mut self.inodes[ino]
+    }
+}
+
+fn apply(names: &mut BTreeMap<Name, Ino>, change: &[(Name, Option<Ino>)]) {
+    for (name, ino) in change {
+        match ino {
+            Some(ino) => names.insert(name.clone(), *ino),
+            None => names.remove(name),
+        };
+    }
+}
+
+/// Copies as much of `range` as both have.
+fn copy(from: &[u8], to: &mut [u8], range: Range<usize>) {
+    let end = range.end.min(from.len()).min(to.len());
+    let range = range.start.min(end)..end;
+    to[range.clone()].copy_from_slice(&from[range]);
+}

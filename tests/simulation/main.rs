@@ -1,0 +1,64 @@
+//! The real stages under seeded schedules, deaths, failing calls and power cuts.
+//!
+//! `QMSORT_SEEDS` picks the seeds, as `7` or `0..100000`. A seed decides everything that happens, so
+//! one that fails does so again, in the same way.
+
+mod audit;
+mod case;
+mod disk;
+mod fault;
+mod heap;
+mod mount;
+mod network;
+mod oracle;
+mod scale;
+mod scheduler;
+mod site;
+mod story;
+mod world;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+use std::sync::{Arc, Mutex};
+
+use scheduler::host;
+
+const DEFAULT_SEEDS: Range<u64> = 0..800;
+
+fn seeds() -> Range<u64> {
+    let Ok(text) = std::env::var("QMSORT_SEEDS") else {
+        return DEFAULT_SEEDS;
+    };
+    let number = |text: &str| text.parse().expect("QMSORT_SEEDS is N or FIRST..END");
+    match text.split_once("..") {
+        Some((first, end)) => number(first)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+/// The seed's trace, or `None` once it has told what went wrong.
+fn play(seed: u64) -> Option<u64> {
+    let diary = Arc::new(Mutex::new(Vec::new()));
+    let trace = catch_unwind(|| story::play(seed, &diary)).ok();
+    if trace.is_none() {
+        eprintln!("{}", diary.lock().unwrap().join("\n"));
+        eprintln!("replay it: QMSORT_SEEDS={seed} cargo test --test simulation every_seed\n");
+    }
+    trace
+}
+
+#[test]
+fn every_seed_keeps_the_promises() {
+    let failing = seeds().filter(|&seed| play(seed).is_none());
+    let failing: Vec<u64> = host(|| failing.take(10).collect());
+    assert!(failing.is_empty(), "these seeds fail: {failing:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    let traces = || (0..50).map(|seed| play(seed).unwrap());
+    let mut backwards: Vec<u64> = host(|| traces().rev().collect());
+    backwards.reverse();
+    assert_eq!(host(|| traces().collect::<Vec<_>>()), backwards);
+    assert!(backwards.array_windows().all(|[a, b]| a != b));
+}

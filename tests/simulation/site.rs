@@ -1,0 +1,276 @@
+//! A job's files from launch to launch, and what must hold after each launch.
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use fastrand::Rng;
+use qmsort::{Event, Report, Result, Splitters};
+
+use crate::audit::{Audit, Ledger};
+use crate::case::{Case, FOLDERS, OUTPUT, Setting, noise};
+use crate::disk::Disk;
+use crate::fault::{Blow, Fault, Tally};
+use crate::scheduler::{self, Outcome};
+use crate::world::{Usage, World};
+
+const OLD_MODE: u32 = 0o100_640;
+
+#[derive(Clone)]
+pub struct Site {
+    pub case: Case,
+    pub random: Rng,
+    pub disk: Disk,
+    pub audit: Audit,
+    pub inputs: Vec<Vec<u8>>,
+    /// What the output has been. A power cut may bring any of it back until a launch succeeds.
+    past_outputs: Vec<Option<Vec<u8>>>,
+    /// What the disk held at the start.
+    pub own_files: BTreeMap<PathBuf, usize>,
+    /// Whether another job, or this one on other input, may have a checkpoint here too.
+    pub has_other_jobs: bool,
+    most_ranks: usize,
+    pub trace: u64,
+    /// What has happened, for whoever looks into a failure.
+    pub diary: Arc<Mutex<Vec<String>>>,
+}
+
+/// The start of one job.
+#[derive(Debug)]
+pub struct Launch {
+    pub setting: Setting,
+    pub faults: Vec<Fault>,
+    pub blind_rank: Option<usize>,
+    pub rival: Option<Rival>,
+}
+
+/// A second job on the same output.
+#[derive(Debug)]
+pub struct Rival {
+    pub inputs: Vec<PathBuf>,
+    pub setting: Setting,
+    pub start: u64,
+    pub has_locks: bool,
+}
+
+/// How a launch went.
+pub struct Ending {
+    /// What the job's living ranks returned, if it has any.
+    pub outcome: Outcome,
+    pub struck: Vec<Blow>,
+    pub notices: Vec<String>,
+    pub has_published: bool,
+    pub calls: Tally,
+    pub ticks: u64,
+    pub usage: Vec<Usage>,
+}
+
+impl Launch {
+    pub fn undisturbed(setting: Setting) -> Self {
+        Self {
+            setting,
+            faults: Vec::new(),
+            blind_rank: None,
+            rival: None,
+        }
+    }
+}
+
+impl Site {
+    pub fn new(case: Case, inputs: Vec<Vec<u8>>, mut random: Rng) -> Self {
+        let mut disk = Disk::new(&FOLDERS);
+        for bystander in ["/out/qm-0.part", "/scratch/other.runs"] {
+            disk.put(bystander.as_ref(), &[]);
+        }
+        if random.bool() {
+            disk.put(OUTPUT.as_ref(), &noise(random.usize(..99), &mut random));
+        }
+        for (path, bytes) in case.inputs.iter().zip(&inputs) {
+            disk.put(path, bytes);
+        }
+        if let Ok(ino) = disk.find(OUTPUT.as_ref()) {
+            disk.inode(ino).mode = OLD_MODE;
+        }
+        let mut ledger = Ledger::default();
+        ledger.header_end = case.header_bytes().next_multiple_of(case.grain.page_bytes) as u64;
+        let audit = Audit {
+            right: vec![case.sorted(&inputs)],
+            page_bytes: case.grain.page_bytes,
+            ledger: Some(ledger),
+            ..Audit::default()
+        };
+        Self {
+            past_outputs: vec![disk.get(OUTPUT.as_ref()).map(Vec::from)],
+            own_files: disk.walk(),
+            has_other_jobs: false,
+            most_ranks: 0,
+            trace: 0,
+            diary: Arc::default(),
+            case,
+            random,
+            disk,
+            audit,
+            inputs,
+        }
+    }
+
+    pub fn note(&self, entry: String) {
+        self.diary.lock().unwrap().push(entry);
+    }
+
+    /// Runs a launch to its end, and checks what holds whatever its faults are.
+    pub fn run(&mut self, launch: Launch) -> Ending {
+        self.note(format!("{launch:?}"));
+        let notices = Arc::new(Mutex::new(Vec::new()));
+        let (mut job, heard) = (self.case.job(launch.setting), notices.clone());
+        job.observer = Some(Arc::new(move |event| {
+            if let Event::Notice(notice) = event {
+                heard.lock().unwrap().push(notice);
+            }
+        }));
+        let mut jobs = vec![job];
+        if let Some(rival) = &launch.rival {
+            jobs.push(self.case.job(rival.setting));
+            jobs[1].inputs = rival.inputs.clone();
+        }
+        let (mut world, outcomes) = scheduler::run(self.world(launch), &jobs, self.case.grain);
+        world.disk.orphan_writes();
+        self.trace = self.trace.rotate_left(1) ^ world.trace();
+        let notices = mem::take(&mut *notices.lock().unwrap());
+        self.note(format!("  struck {:?}, told {notices:?}", world.struck));
+        if let Some(violation) = &world.violation {
+            panic!("{violation}");
+        }
+        let mut agreed = world.groups.iter().map(|group| {
+            let outcome = agreed(group.members.iter().flat_map(|&pid| &outcomes[pid]));
+            let records = outcome.clone().map(|it| it.map(|report| report.records));
+            self.note(format!("  ended as {records:?}"));
+            outcome
+        });
+        let (outcome, _rival) = (agreed.next().unwrap(), agreed.next());
+        let ending = Ending {
+            outcome,
+            struck: world.struck,
+            notices,
+            has_published: world.audit.has_published,
+            calls: world.calls,
+            ticks: world.now,
+            usage: world.processes.into_iter().map(|it| it.usage).collect(),
+        };
+        (self.disk, self.audit) = (world.disk, world.audit);
+        self.check_output(&ending);
+        ending
+    }
+
+    fn world(&mut self, launch: Launch) -> World {
+        let Setting {
+            ranks, on_death, ..
+        } = launch.setting;
+        self.most_ranks = self.most_ranks.max(ranks);
+        let audit = Audit {
+            has_published: false,
+            page_writers: launch.rival.is_none().then(BTreeMap::new),
+            most_scratch_bytes: self.scratch_bound(),
+            ..mem::take(&mut self.audit)
+        };
+        let disk = mem::replace(&mut self.disk, Disk::new(&[]));
+        let mut world = World::new(self.random.fork(), disk, audit);
+        // Far beyond what any launch that ends has been seen to make.
+        world.most_calls = 1_000_000 * ranks as u64;
+        world.faults = launch.faults;
+        world.launch(ranks, on_death, 0);
+        if let Some(rank) = launch.blind_rank {
+            world.processes[rank].is_blind = true;
+        }
+        if let Some(rival) = launch.rival {
+            world.has_locks = rival.has_locks;
+            world.launch(rival.setting.ranks, rival.setting.on_death, rival.start);
+        }
+        world
+    }
+
+    /// The promised bound, with 8 blocks for each rank where the product allows itself 64.
+    fn scratch_bound(&self) -> Option<usize> {
+        let input_bytes: usize = self.inputs.iter().map(Vec::len).sum();
+        let larger = input_bytes.max(self.audit.right[0].len());
+        let block_bytes = self.case.grain.block_bytes;
+        (block_bytes >= Case::ROOMY_BLOCK_BYTES && !self.has_other_jobs)
+            .then_some(larger * 26 / 10 + self.most_ranks * 8 * block_bytes)
+    }
+
+    fn check_output(&mut self, ending: &Ending) {
+        if ending.has_published {
+            (self.past_outputs).extend(self.audit.right.iter().cloned().map(Some));
+        }
+        if ending.struck.contains(&Blow::PowerCut) {
+            self.disk.cut_power(&mut self.random);
+        }
+        let output = self.output().map(Vec::from);
+        assert!(
+            self.past_outputs.contains(&output),
+            "the output is neither the old one nor the right one"
+        );
+        if let Some(Ok(_)) = ending.outcome {
+            assert!(self.has_right_output(), "success, with the old output");
+        }
+    }
+
+    fn output(&self) -> Option<&[u8]> {
+        self.disk.get(OUTPUT.as_ref())
+    }
+
+    fn has_right_output(&self) -> bool {
+        let mut right = self.audit.right.iter();
+        right.any(|right| Some(&right[..]) == self.output())
+    }
+
+    /// Checks that only the output is new, that it has the old one's mode, and that it is durable.
+    pub fn check_finished(&mut self) {
+        let names = |files: &BTreeMap<PathBuf, usize>| -> Vec<PathBuf> {
+            let names = files.keys().filter(|path| *path != Path::new(OUTPUT));
+            names.cloned().collect()
+        };
+        assert_eq!(names(&self.disk.walk()), names(&self.own_files));
+        self.check_durable();
+    }
+
+    pub fn check_durable(&mut self) {
+        self.disk.cut_power(&mut self.random);
+        assert!(self.has_right_output(), "a power cut undoes a success");
+    }
+
+    /// Checks the report of a launch that did all the work, undisturbed.
+    pub fn check_report(&self, report: &Report, setting: Setting) {
+        let output = self.disk.stat(self.disk.find(OUTPUT.as_ref()).unwrap());
+        if self.past_outputs[0].is_some() {
+            assert_eq!(output.mode, OLD_MODE);
+        }
+        assert_eq!(report.records, self.case.record_count as u64);
+        assert_eq!((report.ranks, report.resumed), (setting.ranks, false));
+        let shares = report.per_rank.iter().map(|rank| rank.output_records);
+        assert_eq!(shares.clone().sum::<u64>(), report.output_records);
+
+        let data_bytes = output.size_bytes - self.case.header_bytes() as u64;
+        if let Some(record_bytes) = data_bytes.checked_div(report.output_records)
+            && setting.splitters == Splitters::Exact
+        {
+            let share_bytes = output.size_bytes.div_ceil(setting.ranks as u64);
+            let most = (share_bytes + self.case.grain.page_bytes as u64).div_ceil(record_bytes);
+            assert!(shares.max() <= Some(most), "the shares are not equal");
+        }
+    }
+}
+
+/// The one result that all ranks have.
+fn agreed<'a>(outcomes: impl Iterator<Item = &'a Result<Report>> + Clone) -> Outcome {
+    let gist = |outcome: &Result<Report>| match outcome {
+        Ok(report) => Ok((report.output_records, report.ranks, report.seconds)),
+        Err(error) => Err(error.clone()),
+    };
+    let first = outcomes.clone().next()?;
+    for outcome in outcomes {
+        assert_eq!(gist(outcome), gist(first), "the ranks disagree");
+    }
+    Some(first.clone())
+}
