@@ -7,6 +7,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Extent, FileId, Files, Parser, Slice};
+use crate::budget::BLOCK_OVERHEAD_BYTES;
 use crate::error::Result;
 use crate::record::Shape;
 
@@ -70,6 +71,9 @@ impl Reader {
     ) -> Result<Extent> {
         let (first, _) = self.block_at(slice, positions.start)?;
         let (_, end) = self.block_at(slice, positions.end - 1)?;
+        if first.offset >= end.offset {
+            return Err(slice.file.damaged());
+        }
         Ok(Extent {
             holder,
             file: slice.file,
@@ -125,7 +129,10 @@ impl Reader {
                 slice.positions.start + self.entry(slice, block)?.rows_before,
             ))
         };
-        Ok(start(surely.saturating_sub(1))?..start(perhaps)?)
+        let (low, high) = (start(surely.saturating_sub(1))?, start(perhaps)?);
+        (low <= high)
+            .then_some(low..high)
+            .ok_or_else(|| slice.file.damaged())
     }
 
     /// The first position that is not before `pivot`, clamped to `within`.
@@ -144,10 +151,12 @@ impl Reader {
             Ok(self.entry(slice, block)?.rows_before <= row)
         })?;
         let (block, next) = (self.entry(slice, next - 1)?, self.entry(slice, next)?);
+        // A header has room for at most `u16::MAX` bytes of padding.
+        let most_bytes =
+            self.block_rows * self.shape.row_bytes + BLOCK_OVERHEAD_BYTES + usize::from(u16::MAX);
         let is_sound = (block.rows_before..next.rows_before).contains(&row)
-            && slice.blocks.start <= block.offset
-            && block.offset < next.offset
-            && next.offset <= slice.blocks.end;
+            && next.rows_before - block.rows_before <= self.block_rows as u64
+            && (1..=most_bytes as u64).contains(&next.offset.saturating_sub(block.offset));
         is_sound
             .then_some((block, next))
             .ok_or_else(|| slice.file.damaged())
@@ -161,7 +170,12 @@ impl Reader {
         let entry = page
             .get((block - first) as usize * Entry::BYTES..)
             .and_then(Entry::decode);
-        entry.ok_or_else(|| slice.file.damaged())
+        let most_rows = block.saturating_mul(self.block_rows as u64);
+        let is_sound = |entry: &Entry| {
+            (block..=most_rows).contains(&entry.rows_before)
+                && (slice.blocks.start..=slice.blocks.end).contains(&entry.offset)
+        };
+        entry.filter(is_sound).ok_or_else(|| slice.file.damaged())
     }
 
     /// What `decode` makes of some bytes of a file.
