@@ -76,7 +76,7 @@ impl Folder {
             return Err(Error::failed(cause)
                 .advise("resume it with the newer qmsort, or delete that folder to start again"));
         }
-        Ok(decode(&text).next())
+        Ok(decode::<Manifest>(&text).find(|manifest| manifest.record_count().is_some()))
     }
 
     /// Replaces the manifest, durably.
@@ -158,14 +158,18 @@ impl Folder {
         logs.sort();
         let mut commits = Vec::new();
         for (attempt, _, name) in &logs {
-            commits.extend(decode::<Commit>(&self.read(name)?).map(|commit| (*attempt, commit)));
+            let text = self.read(name)?;
+            let sound = decode::<Commit>(&text).filter(|commit| commit.is_possible(manifest));
+            commits.extend(sound.map(|commit| (*attempt, commit)));
         }
         let is_whole = |run: &Run| {
             run.slices
                 .iter()
                 .all(|slice| sizes.get(&slice.file.to_string()) >= Some(&slice.bytes().end))
         };
-        let next = logs.last().map_or(0, |(attempt, ..)| attempt.number + 1);
+        let next = logs
+            .last()
+            .map_or(0, |(attempt, ..)| attempt.number.saturating_add(1));
         Ok((
             Saved::replay(commits, manifest.unfinished.id, is_whole),
             next,

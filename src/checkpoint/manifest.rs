@@ -32,6 +32,16 @@ pub struct Manifest {
 impl Manifest {
     /// The format that this release writes.
     pub const VERSION: u32 = 1;
+
+    /// The records of the inputs. `None` if no job could have these sizes and offsets.
+    pub(super) fn record_count(&self) -> Option<u64> {
+        let (sizes, offsets) = (&self.fingerprint.sizes, &self.meaning.data_offsets);
+        let record_bytes = self.meaning.layout.record_bytes() as u64;
+        (sizes.len() == offsets.len()).then_some(())?;
+        (sizes.iter().zip(offsets)).try_fold(0u64, |count, (size, &offset)| {
+            count.checked_add(size.checked_sub(offset)? / record_bytes)
+        })
+    }
 }
 
 /// Tells inputs apart cheaply, wherever they lie.

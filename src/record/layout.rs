@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Direction, Strides};
 use super::key::uncovered;
-use super::{Class, Field, Mode, Shape, Type};
+use super::{Class, Field, MAX_RECORD_BYTES, Mode, Shape, Type};
 use crate::error::{Error, Result};
 
 /// A count or a position: a little-endian `u64` at the end of a row.
@@ -24,7 +24,7 @@ const TILE_BYTES: usize = 8 << 10;
 
 /// Where a record's key lies, and what the output holds. Equal layouts sort alike.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "Definition", into = "Definition")]
+#[serde(try_from = "Definition", into = "Definition")]
 pub struct Layout {
     definition: Definition,
     shape: Shape,
@@ -51,7 +51,7 @@ impl Layout {
             ))
             .advise("shorten the later keys: bytes that an earlier key covers break no tie"));
         }
-        Ok(Self::from(Definition {
+        Ok(Self::of(Definition {
             record_bytes,
             fields,
             mode,
@@ -138,8 +138,31 @@ fn write_trailers(items: &mut [u8], item_bytes: usize, trailers: impl Iterator<I
     }
 }
 
-impl From<Definition> for Layout {
-    fn from(definition: Definition) -> Self {
+impl TryFrom<Definition> for Layout {
+    type Error = &'static str;
+
+    fn try_from(definition: Definition) -> Result<Self, Self::Error> {
+        let Definition {
+            record_bytes,
+            fields,
+            ..
+        } = &definition;
+        let fits = |field: &Field| {
+            let value = field.value_type;
+            let room_bytes = record_bytes.saturating_sub(field.offset);
+            Type::new(value.class(), value.bytes(), value.is_big_endian()) == Some(value)
+                && (1..=room_bytes / value.bytes()).contains(&field.count)
+        };
+        let is_sound =
+            *record_bytes <= MAX_RECORD_BYTES && !fields.is_empty() && fields.iter().all(fits);
+        is_sound
+            .then(|| Self::of(definition))
+            .ok_or("a key lies outside its record")
+    }
+}
+
+impl Layout {
+    fn of(definition: Definition) -> Self {
         let fields = &definition.fields;
         let payload = match definition.mode {
             Mode::Argsort => Vec::new(),
