@@ -7,7 +7,7 @@
 //! | 2 | number of rows |
 //! | 4 | length of the packed rows |
 //! | | the rows, packed by [`kernel::pack`] |
-//! | | padding, so that a write ends at a sector |
+//! | | zeros as padding, so that a write ends at a sector |
 //!
 //! The checksum leaves out the padding, so a block moves to another file untouched.
 
@@ -126,8 +126,12 @@ impl Parser {
     /// Consumes `bytes` up to the end of the next block. `None` if they end first.
     pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Block>, Malformed> {
         let padding = self.padding_left.min(bytes.len());
-        self.padding_left -= padding;
-        *bytes = &bytes[padding..];
+        let (padding, rest) = bytes.split_at(padding);
+        // No checksum covers the padding's length, and a wrong one could skip whole blocks.
+        if padding.iter().fold(0, |bits, byte| bits | byte) != 0 {
+            return Err(Malformed);
+        }
+        (self.padding_left, *bytes) = (self.padding_left - padding.len(), rest);
         if !self.fill(HEADER_BYTES, bytes) {
             return Ok(None);
         }
