@@ -170,10 +170,7 @@ impl Folder {
         let next = logs
             .last()
             .map_or(0, |(attempt, ..)| attempt.number.saturating_add(1));
-        Ok((
-            Saved::replay(commits, manifest.unfinished.id, is_whole),
-            next,
-        ))
+        Ok((Saved::replay(commits, manifest, is_whole), next))
     }
 
     /// Removes the files of runs that hold none of `slices`.

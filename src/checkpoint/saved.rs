@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chunk, Commit, Written};
+use super::{Chunk, Commit, Manifest, Written};
 use crate::run::{Attempt, Run};
 
 /// The work of earlier attempts.
@@ -24,10 +24,10 @@ pub struct Saved {
 
 impl Saved {
     /// Adds up `commits`, which come in the order of their attempts. Only runs that pass `is_whole`
-    /// count, and only what was written to the unfinished output `output`.
+    /// count, and only what was written to the unfinished output that `manifest` names.
     pub fn replay(
         commits: Vec<(Attempt, Commit)>,
-        output: u64,
+        manifest: &Manifest,
         is_whole: impl Fn(&Run) -> bool,
     ) -> Self {
         let mut saved = Self::default();
@@ -38,28 +38,34 @@ impl Saved {
                 Commit::Run(run) if last_round < Some(attempt) => saved.runs.push(run),
                 Commit::Exchanging => saved.exchanging = true,
                 Commit::Round(runs) => (saved.runs, last_round) = (runs, Some(attempt)),
-                Commit::Written(range) if range.output == output => {
+                Commit::Written(range) if range.output == manifest.unfinished.id => {
                     saved.note(attempt.launch, range)
                 }
                 Commit::Run(_) | Commit::Written(_) => {}
             }
         }
-        saved.runs.retain(is_whole);
+        // Work whose chunk's line is lost could never be checked against the input again.
+        let unread = saved.unread(manifest.record_count().unwrap_or(0));
+        let is_vouched_for = |run: &Run| {
+            let next = unread.partition_point(|gap| gap.end <= run.input.start);
+            unread
+                .get(next)
+                .is_none_or(|gap| run.input.end <= gap.start)
+        };
+        saved
+            .runs
+            .retain(|run| is_vouched_for(run) && is_whole(run));
         saved.runs = longest_disjoint(saved.runs);
+        if !unread.is_empty() {
+            saved.journal.clear();
+        }
         saved
     }
 
-    /// Whether `chunks` vouch for all of the input that the runs and the journal came from.
-    pub fn is_vouched_for(&self, record_count: u64) -> bool {
-        let unread = gaps(
-            self.chunks.iter().map(|chunk| chunk.input.clone()),
-            record_count,
-        );
-        let touches =
-            |run: &Run, gap: &Range<u64>| run.input.start < gap.end && gap.start < run.input.end;
-        unread
-            .iter()
-            .all(|gap| self.journal.is_empty() && !self.runs.iter().any(|run| touches(run, gap)))
+    /// The parts of the input that no chunk vouches for.
+    pub fn unread(&self, record_count: u64) -> Vec<Range<u64>> {
+        let read = self.chunks.iter().map(|chunk| chunk.input.clone());
+        gaps(read, record_count)
     }
 
     /// Adds to the journal, joining a range to the one that it continues.

@@ -124,10 +124,13 @@ fn check_input(plan: &Plan, rank: &mut Rank) -> Result<()> {
             .map(|name| Ok((name, plan.folder.replay(&plan.manifest)?.0)))
             .transpose()
     })?;
-    match suspect {
-        Some((name, saved)) if !still_holds(&plan.input, &saved, rank)? => Err(changed(&name)),
-        _ => Ok(()),
-    }
+    let Some((name, saved)) = suspect else {
+        return Ok(());
+    };
+    let is_known = saved.unread(plan.input.record_count()).is_empty();
+    (is_known && still_holds(&plan.input, &saved, rank)?)
+        .then_some(())
+        .ok_or_else(|| changed(&name))
 }
 
 /// The error for a file that is no longer what it was.

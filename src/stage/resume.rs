@@ -72,7 +72,7 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
 
 /// Whether the input still holds what it did when the `saved` work was done. The ranks share the reading.
 pub fn still_holds(input: &Input, saved: &Saved, rank: &mut Rank) -> Result<bool> {
-    let mut holds = saved.is_vouched_for(input.record_count());
+    let mut holds = true;
     for chunk in saved.chunks.iter().skip(rank.id()).step_by(rank.count()) {
         holds = holds && rank.work(|| input.fingerprint(chunk.input.clone()))? == chunk.fingerprint;
     }
