@@ -19,6 +19,7 @@ enum Plot {
     FailingCalls,
     DamageBetweenLaunches,
     DamageDuringLaunches,
+    TouchedInput,
     ChangingInput,
     NewerFormat,
     BlindRank,
@@ -28,7 +29,7 @@ enum Plot {
 use Plot::*;
 
 const PLOTS: [Plot; 16] = [
-    OnlyCrashes,
+    TouchedInput,
     OnlyCrashes,
     OnlyCrashes,
     OnlyCrashes,
@@ -59,7 +60,7 @@ pub fn play(seed: u64, diary: &Arc<Mutex<Vec<String>>>) -> u64 {
     let mut random = Rng::with_seed(seed);
     let case = Case::random(&mut random);
     let plot = match pick(&mut random, &PLOTS) {
-        ChangingInput if case.is_in_place() => OnlyCrashes,
+        TouchedInput | ChangingInput if case.is_in_place() => OnlyCrashes,
         plot => plot,
     };
     let (inputs, mut setting) = (case.generate(&mut random), case.random_setting(&mut random));
@@ -72,7 +73,7 @@ pub fn play(seed: u64, diary: &Arc<Mutex<Vec<String>>>) -> u64 {
     rehearsal.check_report(&ending.outcome.unwrap().unwrap(), setting);
     rehearsal.check_finished();
 
-    if !matches!(plot, OnlyCrashes | NewerFormat | BlindRank) {
+    if !matches!(plot, OnlyCrashes | TouchedInput | NewerFormat | BlindRank) {
         site.audit.ledger = None;
     }
     site.has_other_jobs = matches!(plot, ChangingInput | TwoJobs);
@@ -121,6 +122,10 @@ impl Story {
                 blows.push(Blow::Edit(path, Content(inputs[input].clone())));
                 self.site.audit.right.push(self.site.case.sorted(&inputs));
                 edited = Some(inputs);
+            }
+            TouchedInput if is_special => {
+                let (path, bytes) = (&self.site.case.inputs[0], &self.site.inputs[0]);
+                blows.push(Blow::Edit(path.clone(), Content(bytes.clone())));
             }
             BlindRank if is_special && setting.ranks > 1 => {
                 launch.blind_rank = Some(random.usize(1..setting.ranks));
@@ -185,7 +190,7 @@ impl Story {
             _ if text.contains("os error") => has_error,
             _ if text.contains("does not see") && is_blind => true,
             _ if text.contains("damaged") => struck(|blow| *blow == Blow::Damage),
-            _ => struck(|blow| matches!(blow, Blow::Edit(..))),
+            _ => self.plot == ChangingInput && struck(|blow| matches!(blow, Blow::Edit(..))),
         };
         assert!(has_cause, "no fault explains the error: {text}");
         assert!(text.contains("\n  "), "the error names no way out: {text}");
@@ -220,6 +225,8 @@ impl Story {
                 self.site.inputs = inputs;
                 self.expect_own_output();
             }
+            ChangingInput => disk.damage(".log", random),
+            TouchedInput => (self.site.disk).put(&self.site.case.inputs[0], &self.site.inputs[0]),
             NewerFormat => self.refuse_newer_format(setting),
             _ => {}
         }
