@@ -98,13 +98,15 @@ impl Budget {
     pub fn new(memory_bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
         let per_thread = (MIB + memory_bytes / 64).min(Self::THREAD_SHARE);
         let ceiling = memory_bytes - (threads - 1) * per_thread;
-        let mut spent = (threads.max(2) * 64 * MIB).min(ceiling);
-        loop {
-            let budget = Self::spending(spent, threads, demand, grain);
-            if spent == ceiling || budget.is_ample(demand) {
-                return budget;
-            }
-            spent = (spent + spent / 4).min(ceiling);
+        let spending = |bytes: usize| Self::spending(bytes.min(ceiling), threads, demand, grain);
+        let mut spent = threads.max(2) * 64 * MIB;
+        while spent < ceiling && !spending(spent).is_ample(demand) {
+            spent += spent / 4;
+        }
+        // The merge gains from twice as much: its reads get longer, and outlast longer syncs.
+        Self {
+            chunk_rows: spending(spent).chunk_rows,
+            ..spending(spent.saturating_mul(2))
         }
     }
 
@@ -133,7 +135,7 @@ impl Budget {
             most_window_rows: window_rows.max(2 * fan_in * block_rows),
             queue_bytes,
             writing: pool(frame(56).max(least_frame), 8),
-            transit: pool(frame(400).max(grain.page_bytes), 16),
+            transit: pool(frame(200).max(grain.page_bytes), 16),
             slice_blocks: (bytes / KIB).max(4),
             cache_bytes: bytes / 2,
         }

@@ -10,6 +10,7 @@ mod patterns;
 mod pieces;
 mod rows;
 mod simd;
+mod tally;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -21,6 +22,7 @@ use fearless_simd::Level;
 
 use self::rows::Rows;
 use self::simd::CHOSEN;
+pub use self::tally::tally;
 use self::words::{Start, counting};
 use crate::record::Shape;
 

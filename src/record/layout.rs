@@ -77,6 +77,15 @@ impl Layout {
         self.definition.mode
     }
 
+    /// If this layout counts records that are words, the layout of those words without the counts.
+    pub fn counted_words(&self) -> Option<Self> {
+        let words = Self::from(Definition {
+            mode: Mode::Sort,
+            ..self.definition.clone()
+        });
+        (self.mode() == Mode::Count && words.shape.is_word()).then_some(words)
+    }
+
     /// The size of a row and of its key.
     pub fn shape(&self) -> Shape {
         self.shape

@@ -35,24 +35,32 @@ impl Workspace {
 
     /// The run of a range of the input, and what that range held.
     pub fn sort(&mut self, plan: &Plan, input: Range<u64>) -> Result<(&[u8], Chunk)> {
-        let size_bytes = (input.end - input.start) as usize * plan.shape.row_bytes;
+        let words = plan.layout.counted_words();
+        let layout = words.as_ref().unwrap_or(&plan.layout);
+        let (shape, record_count) = (layout.shape(), input.end - input.start);
+        let size_bytes = record_count as usize * shape.row_bytes;
         let (rows, sorted) = (&mut self.rows[..size_bytes], &mut self.sorted[..size_bytes]);
-        let normalise = |records: &[u8], position, rows: &mut [u8]| {
-            plan.layout.normalise(records, position, rows)
-        };
+        let normalise =
+            |records: &[u8], position, rows: &mut [u8]| layout.normalise(records, position, rows);
         let fingerprint = plan
             .input
-            .load(input.clone(), rows, plan.shape.row_bytes, normalise)?;
+            .load(input.clone(), rows, shape.row_bytes, normalise)?;
         kernel::sort(
-            plan.shape,
+            shape,
             rows,
             sorted,
             bytemuck::cast_slice_mut(&mut self.scratch),
         );
-        let input_bytes = (input.end - input.start) * plan.layout.record_bytes() as u64;
-        plan.meter
-            .count(|report| report.input_bytes_sorted += input_bytes);
-        Ok((reduced(plan, sorted), Chunk { input, fingerprint }))
+        let run = if words.is_some() {
+            let size_bytes = kernel::tally(shape, sorted, &mut self.rows);
+            &self.rows[..size_bytes]
+        } else {
+            reduced(plan, sorted)
+        };
+        plan.meter.count(|report| {
+            report.input_bytes_sorted += record_count * layout.record_bytes() as u64
+        });
+        Ok((run, Chunk { input, fingerprint }))
     }
 
     /// The merged rows of a window, and how many of its runs' rows they stand for.

@@ -253,7 +253,7 @@ impl Handle for DiskFile {
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.cached.sync_all()?;
+        self.cached.sync_data()?;
         // NFS and Lustre may report a full disk only at a close, which `drop` would ignore.
         let copy = self.cached.try_clone()?.into_raw_fd();
         // SAFETY: the descriptor is open, and nothing else owns it.

@@ -62,7 +62,7 @@ ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset) {
     return fails_on("pwrite", fd, data, size) ? -1 : REAL(pwrite64)(fd, data, size, offset);
 }
 
-int fsync(int fd) { return fails_on("fsync", fd, "", 0) ? -1 : REAL(fsync)(fd); }
+int fdatasync(int fd) { return fails_on("fsync", fd, "", 0) ? -1 : REAL(fdatasync)(fd); }
 
 int close(int fd) { return fails_on("close", fd, "", 0) ? -1 : REAL(close)(fd); }
 
