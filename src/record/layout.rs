@@ -79,7 +79,7 @@ impl Layout {
 
     /// If this layout counts records that are words, the layout of those words without the counts.
     pub fn counted_words(&self) -> Option<Self> {
-        let words = Self::from(Definition {
+        let words = Self::of(Definition {
             mode: Mode::Sort,
             ..self.definition.clone()
         });

@@ -35,6 +35,9 @@ pub struct Survey {
 
 impl Survey {
     pub fn take(job: &Job, storage: &Shared) -> Result<Self> {
+        if job.inputs.is_empty() {
+            return Err(Error::usage("the job has no input").advise("name at least one file"));
+        }
         job.format.check(job.inputs.len())?;
         let stats = examine_inputs(job, storage)?;
         let sizes: Vec<u64> = stats.iter().map(|stat| stat.size_bytes).collect();

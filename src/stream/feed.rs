@@ -42,8 +42,10 @@ struct Stream {
     due: VecDeque<Extent>,
     parser: Parser,
     queue: VecDeque<Queued>,
-    /// The queue's cost, and the length of the pulls under way.
+    /// The cost of the queue, and that expected of the pulls under way.
     held_bytes: usize,
+    /// The length of a pull whose blocks cost what the feed allows for one.
+    pull_bytes: u64,
     pull_count: usize,
     is_waiting: bool,
 }
@@ -65,7 +67,7 @@ pub struct Feed {
     asked: BTreeMap<usize, VecDeque<Asked>>,
     free_frames: usize,
     sector_bytes: u64,
-    pull_bytes: usize,
+    pull_cost_bytes: usize,
     reserve_bytes: usize,
     spare_bytes: usize,
     driest: usize,
@@ -78,8 +80,9 @@ impl Feed {
         let share_bytes = budget.queue_bytes / streams.len().max(1);
         let reserve_bytes = (share_bytes / 4 * 3).max(3 * block_bytes);
         let (frame_bytes, free_frames) = budget.transit;
-        let sectors = (reserve_bytes / 2).min(frame_bytes) / grain.sector_bytes;
+        let pull_cost_bytes = (reserve_bytes / 2).min(frame_bytes);
         let stream = |extents: Vec<Extent>| Stream {
+            pull_bytes: pull_bytes(&extents, pull_cost_bytes, budget, grain),
             unasked: extents.clone().into(),
             due: extents.into(),
             parser: Parser::new(shape, budget.block_rows),
@@ -98,7 +101,7 @@ impl Feed {
             asked: BTreeMap::new(),
             free_frames,
             sector_bytes: grain.sector_bytes as u64,
-            pull_bytes: sectors.max(1) * grain.sector_bytes,
+            pull_cost_bytes,
             reserve_bytes,
             driest: 0,
         }
@@ -114,6 +117,7 @@ impl Feed {
                 &frame[asked.wanted],
                 asked.ends_extent,
             )?;
+            self.streams[asked.stream].held_bytes -= self.pull_cost_bytes;
             self.free_frames += 1;
             self.wake(asked.stream);
         }
@@ -176,9 +180,11 @@ impl Feed {
             return false;
         };
         let excess = |stream: &Stream| stream.held_bytes.saturating_sub(self.reserve_bytes);
-        let has_spare =
-            || self.streams.iter().map(excess).sum::<usize>() + self.pull_bytes <= self.spare_bytes;
-        let has_room = stream.held_bytes + self.pull_bytes <= self.reserve_bytes
+        let has_spare = || {
+            self.streams.iter().map(excess).sum::<usize>() + self.pull_cost_bytes
+                <= self.spare_bytes
+        };
+        let has_room = stream.held_bytes + self.pull_cost_bytes <= self.reserve_bytes
             || (stream.pull_count == 0 && !stream.sees_ahead())
             || (index == self.driest && has_spare());
         // Answers from two holders could overtake each other.
@@ -189,7 +195,7 @@ impl Feed {
         let stream = &mut self.streams[index];
         let extent = &mut stream.unasked[0];
         let start = extent.bytes.start / self.sector_bytes * self.sector_bytes;
-        let end = extent.bytes.end.min(start + self.pull_bytes as u64);
+        let end = extent.bytes.end.min(start + stream.pull_bytes);
         let wanted = (extent.bytes.start - start) as usize..(end - start) as usize;
         let pull = Pull {
             file: extent.file,
@@ -200,7 +206,7 @@ impl Feed {
         if ends_extent {
             stream.unasked.pop_front();
         }
-        stream.held_bytes += wanted.len();
+        stream.held_bytes += self.pull_cost_bytes;
         stream.pull_count += 1;
         self.free_frames -= 1;
         self.asked.entry(holder).or_default().push_back(Asked {
@@ -212,6 +218,21 @@ impl Feed {
     }
 }
 
+/// The whole sectors of `extents` whose blocks cost about `cost_bytes` in a queue. Blocks of equal
+/// keys are so short that they cost several times their length.
+fn pull_bytes(extents: &[Extent], cost_bytes: usize, budget: &Budget, grain: Grain) -> u64 {
+    let stored_share = |Extent {
+                            bytes, positions, ..
+                        }: &Extent| {
+        let stored = (bytes.end - bytes.start) as f64;
+        let block_count = (positions.end - positions.start) as f64 / budget.block_rows as f64;
+        stored / (stored + block_count * QUEUED_OVERHEAD_BYTES as f64)
+    };
+    let share = extents.iter().map(stored_share).fold(1.0, f64::min);
+    let sectors = (cost_bytes as f64 * share) as usize / grain.sector_bytes;
+    (sectors.max(1) * grain.sector_bytes) as u64
+}
+
 impl Stream {
     fn sees_ahead(&self) -> bool {
         self.queue.len() >= 2 || self.due.is_empty()
@@ -219,7 +240,6 @@ impl Stream {
 
     /// Queues the blocks that `bytes` complete.
     fn absorb(&mut self, shape: Shape, mut bytes: &[u8], ends_extent: bool) -> Result<()> {
-        self.held_bytes -= bytes.len();
         self.pull_count -= 1;
         let extent = &mut self.due[0];
         let file = extent.file;
