@@ -1,6 +1,6 @@
 //! The checkpoint's files, by name. Only names of the forms made here are ever removed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -158,9 +158,7 @@ impl Folder {
         logs.sort();
         let mut commits = Vec::new();
         for (attempt, _, name) in &logs {
-            let text = self.read(name)?;
-            let sound = decode::<Commit>(&text).filter(|commit| commit.is_possible(manifest));
-            commits.extend(sound.map(|commit| (*attempt, commit)));
+            commits.extend(decode::<Commit>(&self.read(name)?).map(|commit| (*attempt, commit)));
         }
         let is_whole = |run: &Run| {
             run.slices
@@ -173,11 +171,11 @@ impl Folder {
         Ok((Saved::replay(commits, manifest, is_whole), next))
     }
 
-    /// Removes the files of runs that hold none of `slices`.
-    pub fn keep_only<'a>(&self, slices: impl Iterator<Item = &'a Slice>) -> Result<()> {
-        let ends = file_ends(slices);
+    /// Removes every file of runs but `files`.
+    pub fn keep_only(&self, files: impl Iterator<Item = FileId>) -> Result<()> {
+        let kept: HashSet<String> = files.map(|file| file.to_string()).collect();
         self.remove_where(&self.path, |name| {
-            name.ends_with(".runs") && !ends.contains_key(name)
+            name.ends_with(".runs") && !kept.contains(name)
         })
     }
 

@@ -7,10 +7,12 @@ mod folder;
 mod lines;
 mod log;
 mod manifest;
+mod round;
 mod saved;
 
 pub use folder::Folder;
 pub use lines::{decode, encode};
 pub use log::{Chunk, Commit, Log, Written};
 pub use manifest::{Fingerprint, Manifest, Meaning, Stamp, Unfinished};
+pub use round::Round;
 pub use saved::{Saved, gaps};

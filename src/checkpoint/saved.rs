@@ -7,7 +7,8 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Chunk, Commit, Manifest, Written};
-use crate::run::{Attempt, Run};
+use crate::record::Mode;
+use crate::run::{Attempt, Run, Slice};
 
 /// The work of earlier attempts.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,36 +31,61 @@ impl Saved {
         manifest: &Manifest,
         is_whole: impl Fn(&Run) -> bool,
     ) -> Self {
-        let mut saved = Self::default();
-        let mut last_round = None;
+        let (meaning, record_count) = (&manifest.meaning, manifest.record_count().unwrap_or(0));
+        let most_output_bytes = record_count
+            .saturating_mul(meaning.layout.output_record_bytes() as u64)
+            .saturating_add(meaning.header_bytes);
+        let (mut saved, mut last_round) = (Self::default(), None);
+        let mut held: BTreeMap<Attempt, Vec<Slice>> = BTreeMap::new();
         for (attempt, commit) in commits {
             match commit {
-                Commit::Chunk(chunk) => saved.chunks.push(chunk),
-                Commit::Run(run) if last_round < Some(attempt) => saved.runs.push(run),
+                Commit::Chunk(chunk) if lies_before(&chunk.input, record_count) => {
+                    saved.chunks.push(chunk)
+                }
+                Commit::Run(run) if last_round.as_ref().is_none_or(|(last, _)| *last < attempt) => {
+                    saved.runs.push(run)
+                }
                 Commit::Exchanging => saved.exchanging = true,
-                Commit::Round(runs) => (saved.runs, last_round) = (runs, Some(attempt)),
-                Commit::Written(range) if range.output == manifest.unfinished.id => {
+                Commit::Held(slices) => held.entry(attempt).or_default().extend(slices),
+                Commit::Round(round) => {
+                    (saved.runs, last_round) = (Vec::new(), Some((attempt, round)))
+                }
+                Commit::Written(range)
+                    if range.output == manifest.unfinished.id
+                        && lies_before(&range.bytes, most_output_bytes) =>
+                {
                     saved.note(attempt.launch, range)
                 }
-                Commit::Run(_) | Commit::Written(_) => {}
+                Commit::Chunk(_) | Commit::Run(_) | Commit::Written(_) => {}
             }
         }
-        // Work whose chunk's line is lost could never be checked against the input again.
-        let unread = saved.unread(manifest.record_count().unwrap_or(0));
-        let is_vouched_for = |run: &Run| {
+        if let Some((attempt, round)) = last_round {
+            saved
+                .runs
+                .extend(round.assemble(held.remove(&attempt).unwrap_or_default()));
+        }
+        saved.runs.retain(|run| {
+            lies_before(&run.input, record_count)
+                && is_possible(run, meaning.layout.mode())
+                && is_whole(run)
+        });
+        saved.drop_unvouched(record_count);
+        saved.runs = longest_disjoint(saved.runs);
+        saved
+    }
+
+    /// Drops work whose chunk's line is lost, since it could never be checked against the input.
+    fn drop_unvouched(&mut self, record_count: u64) {
+        let unread = self.unread(record_count);
+        self.runs.retain(|run| {
             let next = unread.partition_point(|gap| gap.end <= run.input.start);
             unread
                 .get(next)
                 .is_none_or(|gap| run.input.end <= gap.start)
-        };
-        saved
-            .runs
-            .retain(|run| is_vouched_for(run) && is_whole(run));
-        saved.runs = longest_disjoint(saved.runs);
+        });
         if !unread.is_empty() {
-            saved.journal.clear();
+            self.journal.clear();
         }
-        saved
     }
 
     /// The parts of the input that no chunk vouches for.
@@ -84,6 +110,27 @@ impl Saved {
             _ => self.journal.push((launch, range)),
         }
     }
+}
+
+fn lies_before(range: &Range<u64>, end: u64) -> bool {
+    range.start <= range.end && range.end <= end
+}
+
+/// Whether `run` has all that the stages rely on. A right checksum does not prove it.
+fn is_possible(run: &Run, mode: Mode) -> bool {
+    // Each pass of compaction raises the lowest level by one, until it meets the others.
+    const MOST_LEVELS: u32 = 1 << 10;
+    let row_count = run.slices.iter().try_fold(0, |position, slice| {
+        let is_next = (slice.run, slice.positions.start) == (run.input.start, position);
+        let has_rows = !slice.positions.is_empty() && !slice.blocks.is_empty();
+        (is_next && has_rows && slice.block_count > 0).then_some(slice.positions.end)
+    });
+    let most = run.input.end - run.input.start;
+    let least = match mode {
+        Mode::Unique | Mode::Count => 1,
+        Mode::Sort | Mode::Argsort => most.max(1),
+    };
+    run.level < MOST_LEVELS && row_count.is_some_and(|count| (least..=most).contains(&count))
 }
 
 /// Drops each run that overlaps a longer one, as the parts of a compacted run do.

@@ -74,10 +74,8 @@ fn pass(plan: &Plan, runs: &[Run], rank: &mut Rank) -> Result<Vec<Run>> {
     })?;
     let mut runs = concatenate(done, merged);
     runs.sort_by_key(|run| run.input.start);
-    rank.lead(|| {
-        plan.folder
-            .keep_only(runs.iter().flat_map(|run| &run.slices))
-    })?;
+    let slices = runs.iter().flat_map(|run| &run.slices);
+    rank.lead(|| plan.folder.keep_only(slices.map(|slice| slice.file)))?;
     Ok(runs)
 }
 

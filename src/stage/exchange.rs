@@ -11,11 +11,11 @@ use serde::{Deserialize, Serialize};
 use super::Plan;
 use super::merge::serving;
 use super::split::Cut;
-use crate::checkpoint::Commit;
+use crate::checkpoint::{Commit, Round};
 use crate::cluster::{Dimension, Rank, Topic, dimensions};
 use crate::error::Result;
 use crate::job::Stage;
-use crate::run::{Extent, Run, RunWriter, Slice};
+use crate::run::{Extent, FileId, Run, RunWriter, Slice};
 use crate::stream::Feed;
 
 /// The positions of a run that belong to one share of the merged order.
@@ -73,10 +73,11 @@ type Parcel = (Extent, Vec<Claim>);
 /// For each share that this rank owns, a stream of extents from each run, in the order of the runs.
 pub type Streams = BTreeMap<usize, Vec<Vec<Extent>>>;
 
-/// Runs every round but the last, and returns what the last is to pull.
+/// Runs every round but the last, and returns what the last is to pull. If there are such rounds,
+/// `runs` no longer lie where they say.
 pub fn exchange(
     plan: &mut Plan,
-    runs: &mut Vec<Run>,
+    runs: &[Run],
     mut held: Vec<Held>,
     rank: &mut Rank,
 ) -> Result<Streams> {
@@ -98,13 +99,7 @@ pub fn exchange(
             let held = serving(plan, rank, |rank| {
                 plan.write_runs(rank, |rank, writer| save(plan, parcels, writer, rank))
             })?;
-            *runs = replace_checkpoint(
-                plan,
-                runs,
-                held.iter().map(|held| held.slice.clone()).collect(),
-                rank,
-            )?;
-            Ok(held)
+            replace_checkpoint(plan, runs, rank).map(|()| held)
         })?;
     }
     let mut parcels = plan.meter.stage(Stage::Split, 0, || {
@@ -196,39 +191,19 @@ fn save(
                 .map(|slice| Held::new(slice, claims.iter().cloned())),
         );
     }
-    writer.commit([]);
+    let slices = held.iter().map(|held| held.slice.clone());
+    writer.commit([Commit::Held(slices.collect())]);
     Ok(held)
 }
 
-/// Commits all ranks' durable `slices` as the new home of `runs`, and removes the old one.
-pub fn replace_checkpoint(
-    plan: &Plan,
-    runs: &[Run],
-    slices: Vec<Slice>,
-    rank: &mut Rank,
-) -> Result<Vec<Run>> {
-    let slices = rank.gather(slices)?;
+/// Commits the ranks' newest files as the home of `runs`, and removes the old one. Every rank must
+/// have logged what it holds.
+pub fn replace_checkpoint(plan: &Plan, runs: &[Run], rank: &mut Rank) -> Result<()> {
+    let (newest, rank_count) = (plan.newest_file(), rank.count());
     rank.lead(|| {
-        let mut slices = slices.unwrap_or_default();
-        slices.sort_by_key(|slice| (slice.run, slice.positions.start, slice.positions.end));
-        let rehouse = |(run, slices): (&Run, &mut [Slice])| {
-            // A record that lies across two shares was sent to both. The later slice keeps it.
-            for next in 1..slices.len() {
-                slices[next - 1].positions.end = slices[next].positions.start;
-            }
-            let slices = slices.iter().filter(|slice| !slice.positions.is_empty());
-            Run {
-                slices: slices.cloned().collect(),
-                ..run.clone()
-            }
-        };
-        let runs: Vec<Run> = runs
-            .iter()
-            .zip(slices.chunk_by_mut(|a, b| a.run == b.run))
-            .map(rehouse)
-            .collect();
-        plan.log.append(&[Commit::Round(runs.clone())])?;
-        // A slice that the checkpoint can do without is still to be pulled from its holder.
-        plan.folder.keep_only(slices.iter()).map(|()| runs)
+        plan.log
+            .append(&[Commit::Round(Round::new(newest.serial, runs))])?;
+        plan.folder
+            .keep_only((0..rank_count).map(|rank| FileId { rank, ..newest }))
     })
 }

@@ -42,12 +42,13 @@ fn sort(plan: &mut Plan, saved: Vec<Run>, rank: &mut Rank) -> Result<Output> {
     } else {
         let runs = form_runs(plan, saved, rank)?;
         let runs = compact(plan, runs, rank)?;
-        let mut runs = reduce(plan, runs, rank)?;
+        let runs = reduce(plan, runs, rank)?;
         let output = Output::new(plan, runs.iter().map(Run::row_count).sum());
-        merge_into_output(plan, &mut runs, output, &output.missing(plan), rank)?;
+        merge_into_output(plan, &runs, output, &output.missing(plan), rank)?;
         let spoiled = meter.stage(Stage::Publish, 0, || read_back(plan, &output, rank))?;
         if !spoiled.is_empty() {
-            merge_into_output(plan, &mut runs, output, &spoiled, rank)?;
+            // A merge that had a journal took one round, so the runs have not moved.
+            merge_into_output(plan, &runs, output, &spoiled, rank)?;
         }
         output
     };

@@ -164,18 +164,23 @@ impl<'a> Plan<'a> {
         rank: &mut Rank,
         body: impl FnOnce(&mut Rank, &mut RunWriter<Commit>) -> Result<T>,
     ) -> Result<T> {
-        let serial = self.file_count.fetch_add(1, Ordering::Relaxed);
-        let id = FileId {
-            attempt: self.attempt,
-            rank: self.rank,
-            serial,
-        };
+        self.file_count.fetch_add(1, Ordering::Relaxed);
+        let id = self.newest_file();
         let writer = self.writer(self.folder.create_runs(id)?, None);
         let mut writer = RunWriter::new(writer, id, self.shape, &self.budget, self.grain);
         let outcome = body(rank, &mut writer);
         self.meter
             .count(|report| report.checkpoint_bytes += writer.written_bytes());
         outcome.and_then(|value| rank.work(|| writer.finish()).map(|()| value))
+    }
+
+    /// The file of runs that this rank began last. All ranks begin theirs together.
+    pub fn newest_file(&self) -> FileId {
+        FileId {
+            attempt: self.attempt,
+            rank: self.rank,
+            serial: self.file_count.load(Ordering::Relaxed) - 1,
+        }
     }
 
     pub fn reader(&self) -> Reader {

@@ -8,13 +8,14 @@ use super::exchange::{Held, exchange, replace_checkpoint};
 use super::merge::{merge_streams, progress, serving};
 use super::shares::boundaries;
 use super::split::Splitter;
+use crate::checkpoint::Commit;
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
 use crate::run::Run;
 
 /// The one run that `runs` reduce to. Without such a mode, `runs` as they are.
-pub fn reduce(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Run>> {
+pub fn reduce(plan: &mut Plan, runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Run>> {
     if !plan.reduces() || runs.len() < 2 {
         return Ok(runs);
     }
@@ -29,7 +30,7 @@ pub fn reduce(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Ve
             .map(|(owner, cuts)| (owner, &cuts[0], &cuts[1]));
         Ok(Held::claimed(splitter.slices, shares))
     })?;
-    let streams = exchange(plan, &mut runs, held, rank)?;
+    let streams = exchange(plan, &runs, held, rank)?;
 
     let plan = &*plan;
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
@@ -50,11 +51,12 @@ pub fn reduce(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Ve
         for slice in &mut slices {
             slice.positions = first + slice.positions.start..first + slice.positions.end;
         }
-        let whole = Run {
+        rank.work(|| plan.log.append(&[Commit::Held(slices.clone())]))?;
+        let whole = vec![Run {
             input: 0..plan.input.record_count(),
             level: 0,
-            slices: Vec::new(),
-        };
-        replace_checkpoint(plan, &[whole], slices, rank)
+            slices: rank.all_gather(slices)?,
+        }];
+        replace_checkpoint(plan, &whole, rank).map(|()| whole)
     })
 }

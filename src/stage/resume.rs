@@ -63,7 +63,7 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
         };
         folder.remove_strays(&start.manifest)?;
         let slices = start.saved.runs.iter().flat_map(|run| &run.slices);
-        folder.keep_only(slices.clone())?;
+        folder.keep_only(slices.clone().map(|slice| slice.file))?;
         folder.trim_to(slices, launch.grain.sector_bytes)?;
         folder.stage(&start.manifest.unfinished)?;
         Ok(Some(start))

@@ -17,7 +17,7 @@ use crate::run::Run;
 /// Splits `runs`, exchanges them, and merges them into the `missing` ranges of the output.
 pub fn merge_into_output(
     plan: &mut Plan,
-    runs: &mut Vec<Run>,
+    runs: &[Run],
     output: Output,
     missing: &[Range<u64>],
     rank: &mut Rank,
