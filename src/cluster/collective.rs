@@ -1,7 +1,9 @@
-//! Reductions and broadcasts over a binomial tree.
+//! Reductions and broadcasts over a binary tree, so that no rank sends a value more than twice.
 //!
 //! They are built from notes, not from MPI's collectives, so that a rank goes on serving while it
 //! waits and can combine values of any type. Every rank calls them in the same order.
+
+use std::ops::Range;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -92,15 +94,30 @@ impl Rank {
     }
 
     fn parent(&self) -> Option<usize> {
-        let id = self.id();
-        (id > 0).then(|| id & (id - 1))
+        self.subtree().0
     }
 
     fn children(&self) -> Vec<usize> {
-        let id = self.id();
-        let children = (0..id.trailing_zeros()).map(|bit| id + (1 << bit));
-        children.take_while(|&child| child < self.count()).collect()
+        let subtrees = halves(self.subtree().1).into_iter();
+        subtrees.filter_map(|mut ranks| ranks.next()).collect()
     }
+
+    /// This rank's parent, and the ranks of the subtree that it is the first and the root of.
+    fn subtree(&self) -> (Option<usize>, Range<usize>) {
+        let (id, mut parent, mut ranks) = (self.id(), None, 0..self.count());
+        while ranks.start != id {
+            parent = Some(ranks.start);
+            let [low, high] = halves(ranks);
+            ranks = if id < high.start { low } else { high };
+        }
+        (parent, ranks)
+    }
+}
+
+/// The subtrees below the first of `ranks`.
+fn halves(ranks: Range<usize>) -> [Range<usize>; 2] {
+    let middle = (ranks.start + 1).midpoint(ranks.end);
+    [ranks.start + 1..middle, middle..ranks.end]
 }
 
 /// `a`, then `b`.
