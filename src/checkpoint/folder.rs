@@ -157,7 +157,15 @@ impl Folder {
         }
         logs.sort();
         let mut commits = Vec::new();
+        let last = logs.last().map(|(attempt, ..)| attempt.number);
         for (attempt, _, name) in &logs {
+            // A rank may have died between writing a line and syncing it, and this attempt is about
+            // to build on that line. Each attempt has done the same for the one before.
+            if Some(attempt.number) == last {
+                let log =
+                    File::open_if_present(&self.storage, &self.path.join(name), Access::Read)?;
+                log.map_or(Ok(()), |log| log.sync())?;
+            }
             commits.extend(decode::<Commit>(&self.read(name)?).map(|commit| (*attempt, commit)));
         }
         let is_whole = |run: &Run| {
@@ -165,9 +173,7 @@ impl Folder {
                 .iter()
                 .all(|slice| sizes.get(&slice.file.to_string()) >= Some(&slice.bytes().end))
         };
-        let next = logs
-            .last()
-            .map_or(0, |(attempt, ..)| attempt.number.saturating_add(1));
+        let next = last.map_or(0, |last| last.saturating_add(1));
         Ok((Saved::replay(commits, manifest, is_whole), next))
     }
 

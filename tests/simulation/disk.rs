@@ -1,7 +1,8 @@
 //! A filesystem in memory that knows what is durable.
 //!
-//! It promises no more than POSIX does on a cluster. A sync covers only the caller's writes. A power
-//! cut keeps any subset of the rest, sector by sector and name by name; only a rename is atomic.
+//! It promises no more than POSIX does on a cluster. A sync covers the writes of the caller and of
+//! processes that have ended. A power cut keeps any subset of the rest, sector by sector and name by
+//! name; only a rename is atomic.
 
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -38,8 +39,8 @@ pub struct Disk {
 pub struct Inode {
     pub bytes: Vec<u8>,
     durable: Vec<u8>,
-    /// Where `bytes` may differ from `durable`, and whose cache holds the difference.
-    dirty: Vec<(Pid, Range<usize>)>,
+    /// Where `bytes` may differ from `durable`, and who wrote there, unless it has ended.
+    dirty: Vec<(Option<Pid>, Range<usize>)>,
     pub mode: u32,
     modified_ns: i64,
     pub locked_by: Option<Pid>,
@@ -140,13 +141,13 @@ impl Disk {
         let (inode, range) = (self.touch(ino), offset..offset + bytes.len());
         inode.bytes.resize(inode.bytes.len().max(range.end), 0);
         inode.bytes[range.clone()].copy_from_slice(bytes);
-        inode.dirty.push((pid, range));
+        inode.dirty.push((Some(pid), range));
     }
 
     pub fn resize(&mut self, pid: Pid, ino: Ino, size_bytes: usize) {
         let inode = self.touch(ino);
         if size_bytes < inode.bytes.len() {
-            inode.dirty.push((pid, size_bytes..inode.bytes.len()));
+            inode.dirty.push((Some(pid), size_bytes..inode.bytes.len()));
         }
         inode.bytes.resize(size_bytes, 0);
     }
@@ -154,7 +155,10 @@ impl Disk {
     pub fn sync(&mut self, pid: Pid, ino: Ino) {
         let inode = &mut self.inodes[ino];
         inode.durable.resize(inode.bytes.len(), 0);
-        for (_, range) in inode.dirty.extract_if(.., |(writer, _)| *writer == pid) {
+        for (_, range) in inode
+            .dirty
+            .extract_if(.., |(writer, _)| writer.is_none_or(|it| it == pid))
+        {
             copy(&inode.bytes, &mut inode.durable, range);
         }
     }
@@ -164,7 +168,10 @@ impl Disk {
         let inode = &mut self.inodes[ino];
         let mut before = inode.durable.clone();
         before.resize(inode.bytes.len(), 0);
-        for (_, range) in inode.dirty.extract_if(.., |(writer, _)| *writer == pid) {
+        for (_, range) in inode
+            .dirty
+            .extract_if(.., |(writer, _)| *writer == Some(pid))
+        {
             copy(&before, &mut inode.bytes, range);
         }
     }
@@ -184,16 +191,14 @@ impl Disk {
         self.changes = earlier;
     }
 
-    pub fn unlock(&mut self, pid: Pid) {
+    /// Lets go of what a process holds.
+    pub fn end_process(&mut self, pid: Pid) {
         for inode in &mut self.inodes {
-            inode.locked_by.take_if(|holder| *holder == pid);
+            let writers = inode.dirty.iter_mut().map(|(writer, _)| writer);
+            for holder in writers.chain([&mut inode.locked_by]) {
+                holder.take_if(|holder| *holder == pid);
+            }
         }
-    }
-
-    /// Ends a launch: what its processes left in their caches is no later process's to sync.
-    pub fn orphan_writes(&mut self) {
-        let dirty = self.inodes.iter_mut().flat_map(|inode| &mut inode.dirty);
-        dirty.for_each(|(writer, _)| *writer = Pid::MAX);
     }
 
     pub fn cut_power(&mut self, random: &mut Rng) {

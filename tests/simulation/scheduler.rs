@@ -107,6 +107,7 @@ fn start(node: Node, job: Job, grain: Grain, seed: u64) -> Coroutine<(), (), Out
             if outcome.is_err() {
                 world.violate(format!("process {} panicked", node.pid));
             }
+            world.disk.end_process(node.pid);
             let was_alive = std::mem::take(&mut world.processes[node.pid].is_alive);
             outcome.ok().filter(|_| was_alive)
         })

@@ -134,8 +134,7 @@ impl Site {
             jobs.push(self.case.job(rival.setting));
             jobs[1].inputs = rival.inputs.clone();
         }
-        let (mut world, outcomes) = scheduler::run(self.world(launch), &jobs, self.case.grain);
-        world.disk.orphan_writes();
+        let (world, outcomes) = scheduler::run(self.world(launch), &jobs, self.case.grain);
         self.trace = self.trace.rotate_left(1) ^ world.trace();
         let notices = mem::take(&mut *notices.lock().unwrap());
         self.note(format!("  struck {:?}, told {notices:?}", world.struck));

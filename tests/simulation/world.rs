@@ -153,7 +153,7 @@ impl World {
     pub fn kill(&mut self, pids: impl IntoIterator<Item = Pid>) {
         let dies = |&pid: &Pid| std::mem::take(&mut self.processes[pid].is_alive);
         for pid in pids.into_iter().filter(dies).collect::<Vec<_>>() {
-            self.disk.unlock(pid);
+            self.disk.end_process(pid);
             self.schedule(pid, self.now);
             self.mourn(pid);
         }
