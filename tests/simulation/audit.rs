@@ -53,7 +53,6 @@ impl Audit {
         };
         if is(path, "log") && access == Access::Create {
             ledger.at_work.insert(pid);
-            ledger.unsynced.remove(&pid);
         } else if is(path, "draft") && ledger.at_work.contains(&pid) {
             // It gives up the output to make room for a pass over the runs, or publishes it.
             ledger.written.clear();
@@ -66,6 +65,7 @@ impl Audit {
             && access == Access::Create
         {
             ledger.at_work.remove(&pid);
+            ledger.unsynced.remove(&pid);
         }
     }
 
