@@ -27,16 +27,6 @@ const PATTERNS: [&str; 10] = [
 ];
 const PAGE_BYTES: u64 = 64 << 10;
 
-fn per_rank(folder: &Folder, field: &str) -> Vec<u64> {
-    let report = folder.report();
-    report["per_rank"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|rank| rank[field].as_u64().unwrap())
-        .collect()
-}
-
 #[test]
 fn output_is_the_oracles_on_any_ranks_budget_and_rounds() {
     let (folder, mut random) = (Folder::new(), fastrand::Rng::with_seed(1));
@@ -114,7 +104,7 @@ fn exact_shares_are_equal_on_every_pattern() {
         folder
             .sort(ranks, "-t u64 -S 4M --report report.json in out")
             .succeeds();
-        let shares = per_rank(&folder, "output_records");
+        let shares = folder.per_rank("output_records");
         assert_eq!(shares.iter().sum::<u64>(), 1_000_003);
         let is_equal =
             |share: &u64| (share * 8).abs_diff(8_000_024 / ranks as u64) <= PAGE_BYTES + 8;
@@ -153,7 +143,7 @@ fn first_rank_shares_are_the_papers() {
             .succeeds();
         assert!(folder.read("out") == oracle::sorted_u64(&input));
         let (shares, model) = (
-            per_rank(&folder, "output_records"),
+            folder.per_rank("output_records"),
             papers_shares(&bytemuck::pod_collect_to_vec(&input)),
         );
         let is_near =
@@ -185,7 +175,7 @@ fn keys_travel_by_mpi_and_each_round_is_saved() {
             report["checkpoint_bytes"].as_f64().unwrap() / f64::from(16 << 20) / f64::from(rounds);
         assert!((0.7..0.9).contains(&copies), "{copies}");
         // Seven eighths of the packed keys belong to other ranks.
-        assert!(per_rank(&folder, "bytes_sent").iter().sum::<u64>() > 10 << 20);
+        assert!(folder.per_rank("bytes_sent").iter().sum::<u64>() > 10 << 20);
 
         let trace: serde_json::Value = serde_json::from_slice(&folder.read("trace.json")).unwrap();
         let exchanges = trace["traceEvents"]
@@ -219,7 +209,7 @@ fn memory_holds_through_compaction() {
         folder
             .run(Command::new(QMVERIFY), &format!("{layout} --input in out"))
             .succeeds();
-        let peaks = per_rank(&folder, "peak_rss_bytes");
+        let peaks = folder.per_rank("peak_rss_bytes");
         assert!(
             peaks
                 .iter()
@@ -341,12 +331,12 @@ fn a_lone_rank_gets_the_jobs_cores_unless_it_was_bound_on_purpose() {
     folder.generate("-n 1000", "in");
     let cores = std::thread::available_parallelism().unwrap().get() as u64;
     folder.sort(1, "--report report.json in out").succeeds();
-    assert_eq!(per_rank(&folder, "threads"), [cores]);
+    assert_eq!(folder.per_rank("threads"), [cores]);
 
     let mut bound = support::mpirun(1, "--bind-to");
     bound.args(["hwthread", QMSORT]);
     folder.run(bound, "--report report.json in out").succeeds();
-    assert_eq!(per_rank(&folder, "threads"), [1]);
+    assert_eq!(folder.per_rank("threads"), [1]);
 }
 
 #[test]

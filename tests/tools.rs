@@ -1,13 +1,11 @@
 //! qmgen and qmverify, run as a user runs them and held against a plain stable sort.
 
+mod support;
+
 use std::collections::HashSet;
-use std::fs;
 use std::process::Command;
 
-use tempfile::TempDir;
-
-const QMGEN: &str = env!("CARGO_BIN_EXE_qmgen");
-const QMVERIFY: &str = env!("CARGO_BIN_EXE_qmverify");
+use support::{Folder, QMGEN, QMVERIFY};
 
 /// 12-byte records with an unaligned key and a payload on both sides of it.
 const RECORDS: &str = "--record-size 12 -k 3:i16be:desc";
@@ -18,43 +16,10 @@ fn key(record: &Record) -> i16 {
     i16::from_be_bytes([record[3], record[4]])
 }
 
-struct Folder(TempDir);
-
 impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn write(&self, name: &str, bytes: &[u8]) {
-        fs::write(self.0.path().join(name), bytes).unwrap();
-    }
-
-    fn read(&self, name: &str) -> Vec<u8> {
-        fs::read(self.0.path().join(name)).unwrap()
-    }
-
     #[track_caller]
-    fn expect(&self, mut command: Command, arguments: &str, status: i32, phrase: &str) {
-        let command = command.args(arguments.split_whitespace());
-        let output = command.current_dir(self.0.path()).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
-        assert_eq!(output.status.code(), Some(status), "{arguments}: {message}");
-        assert_eq!(
-            message.matches(phrase).count(),
-            1,
-            "{arguments}: '{phrase}' in {message}"
-        );
-    }
-
-    #[track_caller]
-    fn generate(&self, arguments: &str, name: &str) -> Vec<u8> {
-        self.expect(
-            Command::new(QMGEN),
-            &format!("{arguments} {name}"),
-            0,
-            "wrote",
-        );
-        self.read(name)
+    fn expect(&self, command: Command, arguments: &str, status: i32, phrase: &str) {
+        self.run(command, arguments).ends_with(status).says(phrase);
     }
 
     #[track_caller]
@@ -332,16 +297,8 @@ fn headers_and_shards_are_read_as_qmsort_reads_them() {
 #[cfg(feature = "mpi")]
 #[test]
 fn ranks_change_nothing() {
-    let mpirun = |ranks: usize, program| {
-        let mut command = Command::new("mpirun");
-        command.args(["-n", &ranks.to_string(), program]).envs([
-            ("OMPI_ALLOW_RUN_AS_ROOT", "1"),
-            ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1"),
-            ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
-            ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
-        ]);
-        command
-    };
+    use support::mpirun;
+
     let folder = Folder::new();
     let options = format!("-n 600000 --pattern staggered {RECORDS}");
     folder.expect(mpirun(3, QMGEN), &format!("{options} ranks"), 0, "wrote");

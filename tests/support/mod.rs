@@ -181,6 +181,17 @@ impl Folder {
         serde_json::from_slice(&self.read("report.json")).unwrap()
     }
 
+    /// A field of each rank in that report.
+    pub fn per_rank(&self, field: &str) -> Vec<u64> {
+        let report = self.report();
+        report["per_rank"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|rank| rank[field].as_u64().unwrap())
+            .collect()
+    }
+
     /// Runs qmgen, and returns what it wrote to `name`.
     #[track_caller]
     pub fn generate(&self, arguments: &str, name: &str) -> Vec<u8> {
