@@ -121,7 +121,7 @@ fn qmgen_refuses_what_it_cannot_write() {
     ] {
         folder.expect(Command::new(QMGEN), arguments, status, phrase);
     }
-    assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 0);
+    assert!(folder.list("").is_empty());
 }
 
 #[test]
