@@ -59,11 +59,15 @@ impl Audit {
         }
     }
 
-    pub fn closed(&mut self, pid: Pid, path: &Path, access: Access) {
-        if let Some(ledger) = &mut self.ledger
-            && is(path, "log")
-            && access == Access::Create
-        {
+    /// A process that lives to close its log takes all of it for saved.
+    pub fn closed(&mut self, pid: Pid, is_alive: bool, path: &Path, access: Access) {
+        if !is(path, "log") || access != Access::Create {
+            return;
+        }
+        if is_alive {
+            self.synced(pid, path);
+        }
+        if let Some(ledger) = &mut self.ledger {
             ledger.at_work.remove(&pid);
             ledger.unsynced.remove(&pid);
         }

@@ -231,7 +231,8 @@ impl Drop for OpenFile {
         self.node.with(|world| {
             let inode = world.disk.inode(self.ino);
             inode.locked_by.take_if(|holder| *holder == pid);
-            world.audit.closed(pid, &self.path, self.access);
+            let is_alive = world.processes[pid].is_alive;
+            world.audit.closed(pid, is_alive, &self.path, self.access);
         });
     }
 }
