@@ -12,20 +12,27 @@ use qmsort::budget::Grain;
 use qmsort::cluster::{Alone, Rank};
 use qmsort::stage::{self, Platform};
 use qmsort::storage::checksum;
-use qmsort::{ErrorKind, Event, Job, Report, Result, Stage};
+use qmsort::{ErrorKind, Event, Job, Mode, Report, Result, Stage};
 
 use super::{Choices, DISK, temporary_folder};
 
 const INPUT_BYTES: usize = 3000;
 const FOLDER: &str = "out.qmsort";
 
-/// The files of a job that was stopped in the middle of its merge.
-static STOPPED: LazyLock<BTreeMap<OsString, Vec<u8>>> = LazyLock::new(|| {
+/// On one rank, only a mode that reduces commits a round.
+const MODES: [Mode; 2] = [Mode::Sort, Mode::Unique];
+
+type Files = BTreeMap<OsString, Vec<u8>>;
+
+static STOPPED: LazyLock<[Files; 2]> = LazyLock::new(|| MODES.map(stopped));
+
+/// The checkpoint of a job that was stopped while it wrote its output.
+fn stopped(mode: Mode) -> Files {
     let home = temporary_folder();
-    let mut job = job(home.path());
+    let mut job = job(home.path(), mode);
     let stop = job.stop.clone();
     job.observer = Some(Arc::new(move |event| {
-        if matches!(event, Event::Progress { stage: Stage::Merge, done, .. } if done > 0.6) {
+        if matches!(event, Event::Progress { stage: Stage::Merge, done, .. } if done > 0.8) {
             stop.store(true, Ordering::Relaxed);
         }
     }));
@@ -33,12 +40,14 @@ static STOPPED: LazyLock<BTreeMap<OsString, Vec<u8>>> = LazyLock::new(|| {
     let files = fs::read_dir(home.path().join(FOLDER)).unwrap().flatten();
     let read = |file: fs::DirEntry| (file.file_name(), fs::read(file.path()).unwrap());
     files.map(read).collect()
-});
+}
 
 /// Resumes from forged numbers, and lines that are lost or repeated. The job must finish, unless the
 /// manifest now names other options or a newer format.
 pub fn checkpoint(data: &[u8]) -> bool {
-    let (mut choices, mut files) = (Choices(data), STOPPED.clone());
+    let mut choices = Choices(data);
+    let mode = choices.below(MODES.len());
+    let mut files = STOPPED[mode].clone();
     while choices.are_left() {
         let ending = ["manifest", ".log", ".log", ".log"][choices.below(4)];
         let mut files = files.iter_mut();
@@ -51,10 +60,11 @@ pub fn checkpoint(data: &[u8]) -> bool {
         fs::write(home.path().join(FOLDER).join(name), bytes).unwrap();
     }
 
-    let job = job(home.path());
+    let job = job(home.path(), MODES[mode]);
     match sort(&job, 1) {
         Ok(report) => {
-            assert_eq!(fs::read(&job.output).unwrap().len(), INPUT_BYTES);
+            let output_bytes = fs::read(&job.output).unwrap().len();
+            assert!(output_bytes == INPUT_BYTES || job.format.mode == Mode::Unique);
             report.input_bytes_sorted == 0
         }
         Err(error) => {
@@ -92,11 +102,12 @@ fn forge_number(json: &str, choices: &mut Choices) -> String {
 }
 
 /// Writes the input, and returns the job that sorts it.
-fn job(home: &Path) -> Job {
+fn job(home: &Path, mode: Mode) -> Job {
     let mut input = vec![0; INPUT_BYTES];
     fastrand::Rng::with_seed(0).fill(&mut input);
     fs::write(home.join("in"), input).unwrap();
     let mut job = Job::new([home.join("in")], home.join("out"));
+    job.format.mode = mode;
     job.format.record_bytes = Some(12);
     job.format.keys = vec!["2:u16".parse().unwrap(), "8:f32:desc".parse().unwrap()];
     (job.memory_bytes, job.threads) = (Some(4000), Some(1));
