@@ -182,7 +182,12 @@ impl Folder {
         let kept: HashSet<String> = files.map(|file| file.to_string()).collect();
         self.remove_where(&self.path, |name| {
             name.ends_with(".runs") && !kept.contains(name)
-        })
+        })?;
+        // A power cut could bring them back beside their replacement, as a third copy.
+        if self.has_runs()? {
+            self.sync(&self.path)?;
+        }
+        Ok(())
     }
 
     /// Cuts off what killed writers left beyond the last of `slices` in each file.
@@ -264,6 +269,8 @@ impl Folder {
     pub fn delete(&self, lock: Option<File>) -> Result<()> {
         self.remove_unfinished(None)?;
         self.remove_where(&self.path, |_| true)?;
+        // The folder is gone if a rank has died just after removing it.
+        if_present(self.storage.sync_folder(&self.path)).cannot("write", &self.path)?;
         for name in [MANIFEST, LOCK] {
             let path = self.path.join(name);
             if_present(self.storage.remove(&path)).cannot("remove", &path)?;
@@ -330,14 +337,9 @@ impl Folder {
     }
 
     fn remove_where(&self, folder: &Path, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
-        let mut names = self.names(folder)?;
-        names.retain(|name| is_doomed(name));
-        for path in names.iter().map(|name| folder.join(name)) {
+        for name in self.names(folder)?.iter().filter(|name| is_doomed(name)) {
+            let path = folder.join(name);
             if_present(self.storage.remove(&path)).cannot("remove", &path)?;
-        }
-        // A power cut could bring runs back: beside their replacement, or without their manifest.
-        if names.iter().any(|name| name.ends_with(".runs")) {
-            self.sync(folder)?;
         }
         Ok(())
     }
