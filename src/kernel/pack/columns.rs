@@ -6,7 +6,8 @@ use std::ops::Range;
 use fearless_simd::{Level, Simd};
 
 use super::bits::{Base, Column, GROUP};
-use super::{Codec, Malformed, compressor};
+use super::compressor::{self, Method};
+use super::{Codec, Malformed};
 use crate::kernel::copy::with_copier;
 use crate::kernel::simd::dispatch;
 use crate::record::Shape;
@@ -136,15 +137,13 @@ impl Layout {
                 copy(&row[self.middle()], place);
             }
         });
-        if !compressor::are_skewed(place)
-            && compressor::repeats(place, size) < compressor::PAIRS / 2
-        {
+        let Some(method) = Method::for_items(place, size) else {
             return Some((Codec::Bits, len));
-        }
+        };
         MIDDLES.with_borrow_mut(|middles| {
             middles.clear();
             middles.extend_from_slice(place);
-            let compressed = compressor::compress(middles, place);
+            let compressed = compressor::compress(method, middles, place);
             compressed.map(|len| (Codec::Zstd, len)).or_else(|| {
                 place.copy_from_slice(middles);
                 Some((Codec::Bits, len))

@@ -32,6 +32,7 @@ use fearless_simd::{Level, Simd};
 
 use self::bits::{Base, Column, GROUP};
 use self::columns::Layout;
+use self::compressor::Method;
 use super::Malformed;
 use super::simd::{Word, dispatch};
 use crate::record::Shape;
@@ -103,7 +104,7 @@ fn pack_words<W: Word>(
     // on each distinct word, so it pays where those are few and the groups are wide all the same.
     let is_wide = len.is_none_or(|len| len > words.len() / 4);
     if is_wide && compressor::repeats(words, size_of::<W>()) >= compressor::PAIRS - 1 {
-        return compressor::compress(words, room).map(|len| (Codec::Zstd, len));
+        return compressor::compress(Method::Matches, words, room).map(|len| (Codec::Zstd, len));
     }
     Some((Codec::Bits, len?))
 }
