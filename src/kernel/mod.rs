@@ -1,4 +1,4 @@
-//! Sorting, merging and packing of rows in memory: no I/O, no ranks.
+//! Sorting, merging, reducing and packing of rows in memory: no I/O, no ranks.
 //!
 //! Buffers of words are aligned to the word; packed bytes may have any alignment. Beyond the
 //! buffers that it is given, a thread keeps under 1 MiB of working memory.
@@ -8,6 +8,7 @@ mod pack;
 #[cfg(test)]
 mod patterns;
 mod pieces;
+mod reduce;
 mod rows;
 mod simd;
 mod tally;
@@ -20,6 +21,7 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
+pub use self::reduce::reduce;
 use self::rows::Rows;
 use self::simd::CHOSEN;
 pub use self::tally::tally;

@@ -1,7 +1,6 @@
 //! The stages of the sort, in order. Each takes one durable state to the next.
 
 mod compact;
-mod distinct;
 mod exchange;
 mod launch;
 mod merge;

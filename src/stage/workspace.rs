@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use super::Plan;
-use super::distinct::reduce;
 use crate::checkpoint::Chunk;
 use crate::error::Result;
-use crate::kernel;
+use crate::kernel::{self, reduce};
 use crate::record::{Mode, Shape};
 use crate::storage::Buffer;
 use crate::stream::Window;
