@@ -5,6 +5,7 @@
 //! cargo bench --bench kernels -- u32,u64 zipf    some shapes, some patterns
 //! cargo bench --bench kernels -- u64 FILE        a file's first bytes as the rows
 //! cargo bench --bench kernels -- --seconds u32   the seconds to sort 2^26 uniform keys, alone
+//! cargo bench --bench kernels -- --parts u32     merges of few and of many parts
 //! ```
 
 #[path = "../src/kernel/patterns.rs"]
@@ -22,6 +23,7 @@ const CHUNK_BYTES: usize = 32 << 20;
 const WINDOW_BYTES: usize = 4 << 20;
 const BLOCK_BYTES: usize = 16 << 10;
 const PART_COUNT: usize = 64;
+const PART_COUNTS: [usize; 9] = [2, 3, 4, 8, 16, 32, 40, 64, 256];
 const TRIALS: usize = 5;
 
 /// Name, key bytes and row bytes.
@@ -41,7 +43,9 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .num_threads(1)
         .use_current_thread()
         .build_global()?;
-    let only_seconds = std::env::args().any(|argument| argument == "--seconds");
+    let has_flag = |flag: &str| std::env::args().any(|argument| argument == flag);
+    let (only_seconds, only_merges) = (has_flag("--seconds"), has_flag("--parts"));
+    let report = if only_merges { report_merges } else { report };
     let lists: Vec<_> = std::env::args()
         .skip(1)
         .filter(|argument| !argument.starts_with("--"))
@@ -53,7 +57,12 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     };
     if !only_seconds {
         println!("{}, one thread, median ns a row", kernel::back_end());
-        println!("shape    pattern         sort   merge    pack  unpack   ratio");
+        let columns = if only_merges {
+            PART_COUNTS.map(|count| format!("{count:8}")).concat()
+        } else {
+            "    sort   merge    pack  unpack   ratio".into()
+        };
+        println!("shape    pattern     {columns}");
     }
     for &(name, key_bytes, row_bytes) in SHAPES.iter().filter(|shape| is_listed(0, shape.0)) {
         let shape = Shape {
@@ -87,16 +96,27 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn report(shape_name: &str, pattern_name: &str, shape: Shape, rows: &Buffer) {
     let (sorting, sorted) = sort(shape, rows, TRIALS);
-    let merging = merge(shape, rows, &sorted);
+    let merging = merge(shape, rows, &sorted, PART_COUNT);
     let (packing, unpacking, ratio) = pack(shape, &sorted);
     print!("{shape_name:<9}{pattern_name:<12}");
     for seconds in [sorting, merging, packing, unpacking] {
-        print!(
-            "{:8.2}",
-            seconds * 1e9 / (rows.len() / shape.row_bytes) as f64
-        );
+        print_per_row(seconds, shape, rows);
     }
     println!("{ratio:8.3}");
+}
+
+fn report_merges(shape_name: &str, pattern_name: &str, shape: Shape, rows: &Buffer) {
+    let (_, sorted) = sort(shape, rows, 1);
+    print!("{shape_name:<9}{pattern_name:<12}");
+    for part_count in PART_COUNTS {
+        print_per_row(merge(shape, rows, &sorted, part_count), shape, rows);
+    }
+    println!();
+}
+
+fn print_per_row(seconds: f64, shape: Shape, rows: &Buffer) {
+    let row_count = rows.len() / shape.row_bytes;
+    print!("{:8.2}", seconds * 1e9 / row_count as f64);
 }
 
 fn seconds(work: impl FnOnce()) -> f64 {
@@ -130,10 +150,10 @@ fn sort(shape: Shape, rows: &Buffer, trials: usize) -> (f64, Buffer) {
     (time, sorted)
 }
 
-/// Sorts the rows as [`PART_COUNT`] runs, and times their merge, a window at a time.
-fn merge(shape: Shape, rows: &Buffer, sorted: &Buffer) -> f64 {
+/// Sorts the rows as `part_count` runs, and times their merge, a window at a time.
+fn merge(shape: Shape, rows: &Buffer, sorted: &Buffer, part_count: usize) -> f64 {
     let size = shape.row_bytes;
-    let run_rows = (rows.len() / size).div_ceil(PART_COUNT);
+    let run_rows = (rows.len() / size).div_ceil(part_count);
     let (mut input, mut runs) = (rows.clone(), rows.clone());
     let mut scratch = scratch(shape, rows.len());
     for (input, run) in input
@@ -148,7 +168,7 @@ fn merge(shape: Shape, rows: &Buffer, sorted: &Buffer) -> f64 {
             .take(run_rows)
             .collect()
     };
-    let runs_rows: Vec<_> = (0..PART_COUNT).map(run).collect();
+    let runs_rows: Vec<_> = (0..part_count).map(run).collect();
     // The rows of each run that come before a row of the result, or all of them.
     let cuts = |row: usize| -> Vec<usize> {
         let is_before = |other: &&[u8]| {
@@ -157,7 +177,7 @@ fn merge(shape: Shape, rows: &Buffer, sorted: &Buffer) -> f64 {
                 .nth(row)
                 .is_none_or(|bound| shape.compare(other, bound).is_lt())
         };
-        (0..PART_COUNT)
+        (0..part_count)
             .map(|run| run * run_rows + runs_rows[run].partition_point(is_before))
             .collect()
     };

@@ -181,7 +181,9 @@ fn every_pattern_beyond_the_cache() {
         for &(name, pattern) in PATTERNS {
             let rows = patterns::rows(shape, pattern, count, 2);
             pool.install(|| check_sort(shape, &rows, name));
-            pool.install(|| check_merge(shape, rows, 40, 3, name));
+            for part_count in [2, 13, 40] {
+                pool.install(|| check_merge(shape, rows.clone(), part_count, 3, name));
+            }
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Reads the keys and the rows that tags stand for.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 
 use fearless_simd::Level;
 
@@ -10,6 +11,9 @@ use crate::record::Shape;
 
 /// Rows in flight from memory while rows are visited in the order of their tags.
 pub const AHEAD: usize = 48;
+
+/// Bits left clear at the top of a tag, so that any tags fit the lanes of 64-bit words.
+const CLEAR_BITS: u32 = 2;
 
 /// The rows that tags refer to.
 #[derive(Clone, Copy)]
@@ -34,17 +38,32 @@ impl<'a> Rows<'a> {
 
     /// The key bits in a tag: at most the 57 that eight bytes hold from any bit on.
     pub(super) fn tagged_bits(self) -> usize {
-        self.index_mask.leading_zeros().min(57) as usize
+        (self.index_mask.leading_zeros() - CLEAR_BITS).min(57) as usize
+    }
+
+    /// Makes the tag of a row from its index, with the key bits from `bit` on.
+    #[inline]
+    fn tagger(self, bit: usize) -> impl Fn(u64) -> u64 {
+        let width = self.tagged_bits().min(8 * self.shape.key_bytes - bit);
+        let mask = !(u64::MAX >> width);
+        move |index| ((self.eight_bytes(index, bit / 8) << (bit % 8)) & mask) >> CLEAR_BITS | index
+    }
+
+    /// Makes the tags of consecutive rows from `first` on, with the key bits from `bit` on.
+    pub(super) fn tag(self, tags: &mut [u64], first: usize, bit: usize) {
+        let tagger = self.tagger(bit);
+        for (tag, index) in tags.iter_mut().zip(first as u64..) {
+            prefetch(self.address(index + AHEAD as u64, bit));
+            *tag = tagger(index);
+        }
     }
 
     /// Puts the key bits from `bit` on in each tag.
     pub(super) fn retag(self, tags: &mut [u64], bit: usize) {
-        let width = self.tagged_bits().min(8 * self.shape.key_bytes - bit);
-        let mask = u64::MAX << (64 - width);
+        let tagger = self.tagger(bit);
         for index in 0..tags.len() {
             self.fetch_ahead(tags, index, bit);
-            let tag = &mut tags[index];
-            *tag = (self.eight_bytes(*tag, bit / 8) << (bit % 8)) & mask | *tag & self.index_mask;
+            tags[index] = tagger(tags[index] & self.index_mask);
         }
     }
 
@@ -121,6 +140,16 @@ impl<'a> Rows<'a> {
     fn fetch_ahead(self, tags: &[u64], index: usize, bit: usize) {
         if let Some(&tag) = tags.get(index + AHEAD) {
             prefetch(self.address(tag, bit));
+        }
+    }
+
+    /// Copies the rows of `parts` to `place`, end to end.
+    pub(super) fn concatenate(self, parts: &[Range<usize>], place: &mut [u8]) {
+        let (size, mut end) = (self.shape.row_bytes, 0);
+        for part in parts {
+            let rows = &self.bytes[part.start * size..part.end * size];
+            place[end..][..rows.len()].copy_from_slice(rows);
+            end += rows.len();
         }
     }
 

@@ -59,17 +59,25 @@ impl Rows<'_> {
     }
 
     fn merge_piece(self, parts: &[Range<usize>], mut piece: Piece) {
-        let mut start = 0;
-        for part in parts {
-            number(&mut piece.tags.tags[start..start + part.len()], part.start);
-            start += part.len();
+        if pieces::are_in_order(parts, |a, b| self.compare_rows(a, b)) {
+            return self.concatenate(parts, piece.merged);
         }
-        if !pieces::are_in_order(parts, |a, b| self.compare_rows(a, b)) {
-            // What the ends of the parts share, all their rows share.
-            let ends = |part: &Range<usize>| [part.start as u64, part.end as u64 - 1];
-            let ends: Vec<_> = parts.iter().flat_map(ends).collect();
-            self.order(&mut piece.tags, self.shared_bits(ends[0], &ends, 0), 0);
-        }
+        // What the ends of the parts share, all their rows share. Parts out of order differ.
+        let ends = |part: &Range<usize>| [part.start as u64, part.end as u64 - 1];
+        let ends: Vec<_> = parts.iter().flat_map(ends).collect();
+        let first_bit = self.shared_bits(ends[0], &ends, 0);
+
+        // The tags of a sorted part are sorted too.
+        let mut end = 0;
+        let tag = |part: &Range<usize>| {
+            let place = end..end + part.len();
+            self.tag(&mut piece.tags.spare[place.clone()], part.start, first_bit);
+            end = place.end;
+            place
+        };
+        let tagged: Vec<_> = parts.iter().map(tag).collect();
+        words::merge(self.level, piece.tags.spare, &tagged, piece.tags.tags);
+        self.settle(&mut piece.tags, first_bit, 0);
         self.gather(piece.tags.tags, piece.merged);
     }
 
@@ -105,9 +113,14 @@ impl Rows<'_> {
                 tags.batches,
             );
         }
+        self.settle(tags, first_bit, round);
+    }
+
+    /// Finishes the order of sorted tags that hold the key bits from `first_bit` on.
+    fn settle(self, tags: &mut Tags, first_bit: usize, round: u32) {
         let known = first_bit + self.tagged_bits();
-        if known < key_bits {
-            self.break_ties(tags.range(0..len), known, round + 1);
+        if known < 8 * self.shape.key_bytes {
+            self.break_ties(tags.range(0..tags.tags.len()), known, round + 1);
         }
     }
 

@@ -3,26 +3,26 @@
 //! 32- and 64-bit words take two passes: a [`partition`] of the chunk into buckets that fit the
 //! cache, then a [`grid`] for each bucket. Narrower words are counted.
 
+mod bitonic;
 mod classify;
 pub mod counting;
 mod grid;
 mod key;
 mod local;
+mod merge;
 mod network;
 mod partition;
 mod quick;
-
-use std::ops::Range;
 
 use fearless_simd::Level;
 use rayon::prelude::*;
 
 use self::classify::Classifier;
 pub use self::key::Key;
+pub use self::merge::merge;
 pub use self::partition::index_len;
 use self::partition::{MAX_STRIPE_LEN, Stripe};
-use super::pieces;
-use super::simd::{dispatch, prefetch_all};
+use super::simd::dispatch;
 
 /// Keys in a task that only scans or copies: enough to hide the cost of a task.
 const SCAN_LEN: usize = 1 << 15;
@@ -174,31 +174,4 @@ fn take<'a, T>(items: &mut &'a mut [T], count: usize) -> &'a mut [T] {
     items
         .split_off_mut(..count)
         .expect("the shares add up to no more than the whole")
-}
-
-/// Merges the sorted `parts` of `keys`. A grid sorts each piece, at a cost that does not grow with
-/// the number of parts.
-pub fn merge<K: Key>(level: Level, keys: &[K], parts: &[Range<usize>], merged: &mut [K]) {
-    let compare = |a: usize, b: usize| keys[a].cmp(&keys[b]);
-    let concatenate = |parts: &[Range<usize>], mut place: &mut [K]| {
-        for (index, part) in parts.iter().enumerate() {
-            if let Some(next) = parts.get(index + 1) {
-                prefetch_all(&keys[next.start..next.end.min(next.start + 256)]);
-            }
-            take(&mut place, part.len()).copy_from_slice(&keys[part.clone()]);
-        }
-    };
-    pieces::for_each(
-        parts,
-        grid::capacity::<K>(),
-        &compare,
-        merged,
-        &|parts, merged: &mut [K]| {
-            if pieces::are_in_order(parts, compare) {
-                concatenate(parts, merged);
-            } else {
-                local::sort(level, merged, |stage, _| concatenate(parts, stage));
-            }
-        },
-    );
 }

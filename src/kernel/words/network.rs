@@ -8,7 +8,7 @@ use crate::kernel::simd::unroll;
 pub const DEPTH: usize = 16;
 
 /// The bytes in the widest vector.
-const MAX_VECTOR_BYTES: usize = 64;
+pub const MAX_VECTOR_BYTES: usize = 64;
 
 /// For each number, the byte indices that differ from their own position by that number's bits.
 const XORS: &[[u8; MAX_VECTOR_BYTES]; MAX_VECTOR_BYTES] = &{
@@ -113,6 +113,22 @@ fn merge_columns<S: Simd, V: SimdBase<S>>(rows: &mut [V], columns: usize) {
         rows[top] = order_lanes(a, b, columns);
         rows[bottom] = order_lanes(b, a, columns);
     }
+    sort_bitonic_columns(rows);
+}
+
+/// Sorts rows whose lanes, read row after row, rise and then fall.
+#[inline(always)]
+pub fn sort_bitonic<S: Simd, V: SimdBase<S>>(rows: &mut [V]) {
+    sort_bitonic_columns(rows);
+    for row in rows {
+        *row = sort_bitonic_lanes(*row, V::LEN);
+    }
+}
+
+/// The stages of a bitonic merge that compare whole rows.
+#[inline(always)]
+fn sort_bitonic_columns<S: Simd, V: SimdBase<S>>(rows: &mut [V]) {
+    let count = rows.len();
     unroll!(bit in [8, 4, 2, 1] {
         if bit < count {
             for pair in 0..count / 2 {
@@ -127,13 +143,25 @@ fn merge_columns<S: Simd, V: SimdBase<S>>(rows: &mut [V], columns: usize) {
 /// mirror image of the `opposite` row.
 #[inline(always)]
 fn order_lanes<S: Simd, V: SimdBase<S>>(row: V, opposite: V, columns: usize) -> V {
-    let mut row = pick(row, swap_lanes(opposite, columns - 1), columns / 2);
-    unroll!(bit in [4, 2, 1] {
-        if bit < columns / 2 {
+    let row = pick(row, swap_lanes(opposite, columns - 1), columns / 2);
+    sort_bitonic_lanes(row, columns / 2)
+}
+
+/// The stages of a bitonic merge inside each group of `lanes` neighbouring lanes.
+#[inline(always)]
+fn sort_bitonic_lanes<S: Simd, V: SimdBase<S>>(mut row: V, lanes: usize) -> V {
+    unroll!(bit in [8, 4, 2, 1] {
+        if bit < lanes {
             row = pick(row, swap_lanes(row, bit), bit);
         }
     });
     row
+}
+
+/// The lanes in reverse order.
+#[inline(always)]
+pub fn mirror<S: Simd, V: SimdBase<S>>(row: V) -> V {
+    swap_lanes(row, V::LEN - 1)
 }
 
 /// Swaps the lanes whose indices differ in `bits`.
