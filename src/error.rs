@@ -111,7 +111,9 @@ impl<T> Context<T> for io::Result<T> {
                 PermissionDenied | ReadOnlyFilesystem => {
                     "check the permissions, or choose another path"
                 }
-                StorageFull | QuotaExceeded => "make room, then run the same command again",
+                StorageFull | QuotaExceeded => {
+                    "make room for up to 2.6 times the data, then run the same command again"
+                }
                 IsADirectory => "name a file",
                 FileTooLarge => "raise `ulimit -f`, or choose another filesystem",
                 InvalidFilename => "choose a shorter name",

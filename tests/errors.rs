@@ -22,7 +22,10 @@ fn each_refusal_is_one_message_on_any_ranks() {
     folder.write("odd", &folder.read("in")[..7996]);
     folder.generate("-n 10", "shard1");
     folder.generate("-n 10", "shard22");
-    fs::create_dir(folder.path("folder")).unwrap();
+    for name in ["folder", "taken.qmsort"] {
+        fs::create_dir(folder.path(name)).unwrap();
+        fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o755)).unwrap();
+    }
     folder.run(Command::new("mkfifo"), "pipe").succeeds();
     let refusals = [
         ("missing out", 1, "cannot read missing: No such file"),
@@ -47,6 +50,18 @@ fn each_refusal_is_one_message_on_any_ranks() {
         ),
         ("--report in in out", 2, "a report would replace it"),
         ("--trace out in out", 2, "a report would replace it"),
+        (
+            "-o out --report shard1 shard22",
+            2,
+            "a report would replace it",
+        ),
+        (
+            "--report r --trace r in out",
+            2,
+            "a report would replace it",
+        ),
+        ("in -", 2, "neither reads stdin nor writes stdout"),
+        ("in taken", 1, "qmsort did not make it"),
         ("-o out in ./in", 2, "are the same input"),
         ("shard1 shard22", 2, "it may be a shard"),
         ("in in", 2, "i64 is only assumed"),

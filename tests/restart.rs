@@ -213,6 +213,18 @@ fn a_retry_in_another_folder_takes_the_unfinished_output_along() {
 }
 
 #[test]
+fn a_changed_input_leaves_no_checkpoint_in_a_shared_folder() {
+    let (mut case, scratch) = (Case::new(), Folder::new());
+    let sort = format!("{SORT} -T {}", scratch.path("").display());
+    case.kill(0, ALL_BUT_MERGED, &sort);
+    case.sorted = oracle::sorted_u64(&case.folder.generate("--size 5M -t u64", "in"));
+    case.finish(2, &sort)
+        .0
+        .says("is of other input, so it is dropped");
+    assert!(scratch.list("").is_empty());
+}
+
+#[test]
 fn damaged_work_is_redone() {
     let case = Case::new();
     let harms: [fn(&PathBuf); 3] = [

@@ -340,6 +340,40 @@ fn a_lone_rank_gets_the_jobs_cores_unless_it_was_bound_on_purpose() {
 }
 
 #[test]
+fn ranks_with_other_resources_use_the_least() {
+    let folder = Folder::new();
+    folder.generate("-n 1000", "in");
+    let arguments = format!("-S 8M --threads 1 in out : -n 1 {QMSORT} -S 64M in out");
+    folder
+        .sort(1, &arguments)
+        .succeeds()
+        .says("on 2 ranks of 1 thread and up to 8.00 MiB");
+}
+
+#[test]
+fn progress_is_lines_in_a_log_and_a_bar_when_asked() {
+    let folder = Folder::new();
+    folder.generate("--size 8M -t u64", "in");
+    for (style, sign) in [("auto", "% merge"), ("bar", "[==============")] {
+        // It is held up until a line is due.
+        let command = support::with_fault(Command::new(QMSORT), "pread .runs 1 pause");
+        let job = folder.start(command, &format!("-t u64 -S 4M --progress {style} in out"));
+        support::wait_until(|| folder.path("paused").exists());
+        std::thread::sleep(std::time::Duration::from_millis(600));
+        fs::remove_file(folder.path("paused")).unwrap();
+        let stderr = job.finish().stderr;
+        assert!(
+            stderr.contains(sign) || stderr.contains("% split"),
+            "{stderr}"
+        );
+        assert!(
+            stderr.contains(" s left") && stderr.contains('\x1b') == (style == "bar"),
+            "{stderr}"
+        );
+    }
+}
+
+#[test]
 fn says_how_it_reads_and_is_silent_when_asked() {
     let folder = Folder::new();
     folder.generate("-n 1000", "in");

@@ -19,8 +19,10 @@ apt_install() {
     fi
     ((EUID == 0)) || sudo=(sudo)
     echo "setup.sh: installing ${missing[*]}" >&2
-    "${sudo[@]}" apt-get update -qq
-    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
+    # On a cluster they may come from modules, and nobody has sudo.
+    "${sudo[@]}" apt-get update -qq || true
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null ||
+        echo "setup.sh: could NOT install ${missing[*]}; going on as if you have them" >&2
 }
 
 pip_install() {

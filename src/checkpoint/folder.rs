@@ -1,6 +1,6 @@
 //! The checkpoint's files, by name. Only names of the forms made here are ever removed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -13,15 +13,15 @@ use crate::run::{Attempt, FileId, Files, Run, Slice};
 use crate::storage::{Access, File, Shared, fingerprint, if_present};
 
 const MANIFEST: &str = "qm-manifest";
-const LOCK: &str = "qm-lock";
+pub(super) const LOCK: &str = "qm-lock";
 
 /// A job's checkpoint folder.
 #[derive(Clone)]
 pub struct Folder {
-    storage: Shared,
-    path: PathBuf,
+    pub(super) storage: Shared,
+    pub(super) path: PathBuf,
     /// Where the unfinished output lies: on the output's filesystem, so that a rename can move it.
-    staging: PathBuf,
+    pub(super) staging: PathBuf,
 }
 
 impl Folder {
@@ -37,25 +37,6 @@ impl Folder {
     /// Where it is.
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// Makes the folder if need be, and locks it for as long as the result is open.
-    pub fn claim(&self) -> Result<File> {
-        match self.storage.create_folder(&self.path) {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
-            made => made.cannot("create the checkpoint folder", &self.path)?,
-        }
-        // Whoever made it may have died before it was durable.
-        self.sync(self.path.parent().unwrap_or(&self.path))?;
-        let lock = File::open(&self.storage, &self.path.join(LOCK), Access::Create)?;
-        if !lock.lock() {
-            let cause = format!(
-                "another job is sorting into this output: it holds {}",
-                self.path.display()
-            );
-            return Err(Error::failed(cause).advise("wait for it to end, or choose another output"));
-        }
-        Ok(lock)
     }
 
     /// The manifest, unless it is missing or damaged.
@@ -156,9 +137,9 @@ impl Folder {
             }
         }
         logs.sort();
-        let mut commits = Vec::new();
+
         let last = logs.last().map(|(attempt, ..)| attempt.number);
-        for (attempt, _, name) in &logs {
+        let read = |(attempt, _, name): &(Attempt, u64, String)| -> Result<Vec<_>> {
             // A rank may have died between writing a line and syncing it, and this attempt is about
             // to build on that line. Each attempt has done the same for the one before.
             if Some(attempt.number) == last {
@@ -166,15 +147,23 @@ impl Folder {
                     File::open_if_present(&self.storage, &self.path.join(name), Access::Read)?;
                 log.map_or(Ok(()), |log| log.sync())?;
             }
-            commits.extend(decode::<Commit>(&self.read(name)?).map(|commit| (*attempt, commit)));
-        }
+            Ok(decode::<Commit>(&self.read(name)?)
+                .map(|commit| (*attempt, commit))
+                .collect())
+        };
+        // One log at a time, since a long merge on many ranks leaves millions of lines.
+        let mut failure = Ok(());
+        let commits = logs
+            .iter()
+            .map_while(|log| read(log).map_err(|error| failure = Err(error)).ok());
         let is_whole = |run: &Run| {
             run.slices
                 .iter()
                 .all(|slice| sizes.get(&slice.file.to_string()) >= Some(&slice.bytes().end))
         };
         let next = last.map_or(0, |last| last.saturating_add(1));
-        Ok((Saved::replay(commits, manifest, is_whole), next))
+        let saved = Saved::replay(commits.flatten(), manifest, is_whole);
+        failure.map(|()| (saved, next))
     }
 
     /// Removes every file of runs but `files`.
@@ -196,13 +185,18 @@ impl Folder {
         slices: impl Iterator<Item = &'a Slice>,
         sector_bytes: usize,
     ) -> Result<()> {
-        file_ends(slices).into_iter().try_for_each(|(name, end)| {
-            let end = end.next_multiple_of(sector_bytes as u64);
-            match File::open_if_present(&self.storage, &self.path.join(name), Access::Write)? {
-                Some(file) if file.size_bytes()? > end => file.resize(end),
-                _ => Ok(()),
-            }
-        })
+        Slice::file_sizes(slices, sector_bytes)
+            .into_iter()
+            .try_for_each(|(id, end)| {
+                match File::open_if_present(
+                    &self.storage,
+                    &self.path.join(id.to_string()),
+                    Access::Write,
+                )? {
+                    Some(file) if file.size_bytes()? > end => file.resize(end),
+                    _ => Ok(()),
+                }
+            })
     }
 
     /// Removes one file of runs.
@@ -352,14 +346,4 @@ fn numbers(name: &str, extension: &str) -> Option<Vec<u64>> {
     stem.split('-')
         .map(|number| u64::from_str_radix(number, 16).ok())
         .collect()
-}
-
-/// Where the last of `slices` ends in each of their files, by the file's name.
-fn file_ends<'a>(slices: impl Iterator<Item = &'a Slice>) -> BTreeMap<String, u64> {
-    let mut ends = BTreeMap::new();
-    for slice in slices {
-        let end = ends.entry(slice.file.to_string()).or_insert(0);
-        *end = slice.bytes().end.max(*end);
-    }
-    ends
 }

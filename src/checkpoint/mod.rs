@@ -3,6 +3,7 @@
 //! Nothing counts until a log line says so, and a line is written only once what it names is
 //! durable. No name depends on the number of ranks, so any ranks can resume from any others.
 
+mod claim;
 mod folder;
 mod lines;
 mod log;

@@ -27,7 +27,7 @@ impl Saved {
     /// Adds up `commits`, which come in the order of their attempts. Only runs that pass `is_whole`
     /// count, and only what was written to the unfinished output that `manifest` names.
     pub fn replay(
-        commits: Vec<(Attempt, Commit)>,
+        commits: impl IntoIterator<Item = (Attempt, Commit)>,
         manifest: &Manifest,
         is_whole: impl Fn(&Run) -> bool,
     ) -> Self {

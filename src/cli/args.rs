@@ -1,6 +1,5 @@
 //! The options of `qmsort`.
 
-use std::num::NonZero;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
@@ -13,12 +12,16 @@ use crate::job::{Job, Splitters};
 const USAGE: &str = "[mpirun -n P] qmsort [OPTIONS] INPUT OUTPUT
        [mpirun -n P] qmsort [OPTIONS] -o OUTPUT INPUT...";
 
-const STATUSES: &str =
-    "Exit status: 0 sorted, 1 failed, 2 wrong usage, 75 stopped by SIGUSR1 with its work saved.";
+const EPILOGUE: &str = "Examples:
+  qmsort -t u32 in.bin out.bin
+  mpirun -n 16 qmsort -S 4G --count -o counts.npy shard*.npy
+  mpirun -n 16 qmsort --record-size 100 -k 0:bytes10 in.bin out.bin
+
+Exit status: 0 sorted, 1 failed, 2 wrong usage, 75 stopped by SIGUSR1 with its work saved.";
 
 /// Sorts a binary file far larger than memory. After a kill, the same command resumes.
 #[derive(Parser, Debug)]
-#[command(name = "qmsort", override_usage = USAGE, after_help = STATUSES, arg_required_else_help = true)]
+#[command(name = "qmsort", override_usage = USAGE, after_help = EPILOGUE, arg_required_else_help = true)]
 pub struct SortArgs {
     /// The input and the output; with -o, all the inputs, sorted as their concatenation
     #[arg(required = true, value_name = "FILE")]
@@ -36,16 +39,16 @@ pub struct SortArgs {
     memory: Option<u64>,
 
     /// Each rank's threads; fewer if the budget cannot feed them [default: its share of the cores]
-    #[arg(long, value_name = "N", help_heading = "Resources")]
-    threads: Option<NonZero<usize>>,
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Resources")]
+    threads: Option<usize>,
 
     /// Where the checkpoint folder is made; every rank must see it [default: beside the output]
     #[arg(short = 'T', long, value_name = "DIR", help_heading = "Resources")]
     checkpoint_dir: Option<PathBuf>,
 
     /// The most dimensions of the hypercube; each after the first costs a checkpoint
-    #[arg(long, value_name = "N", default_value = "2", help_heading = "Ranks")]
-    rounds: NonZero<usize>,
+    #[arg(long, value_name = "N", value_parser = parse_count, default_value = "2", help_heading = "Ranks")]
+    rounds: usize,
 
     /// How the output is divided among the ranks
     #[arg(
@@ -128,12 +131,25 @@ impl SortArgs {
                     .advise("for several inputs, run it as: qmsort -o OUTPUT INPUT..."));
             }
         };
+        if self
+            .files
+            .iter()
+            .chain(&self.output)
+            .chain(&self.report)
+            .chain(&self.trace)
+            .any(|path| path.as_os_str() == "-")
+        {
+            return Err(
+                Error::usage("- is no file: qmsort neither reads stdin nor writes stdout")
+                    .advise("name a file, as ./- if that is its name"),
+            );
+        }
         Ok(Job {
             format: self.format.clone().into(),
             memory_bytes: self.memory,
-            threads: self.threads.map(NonZero::get),
+            threads: self.threads,
             checkpoint_dir: self.checkpoint_dir.clone(),
-            rounds: self.rounds.get(),
+            rounds: self.rounds,
             splitters: match self.splitters {
                 SplitterRule::Exact => Splitters::Exact,
                 SplitterRule::FirstRank => Splitters::FirstRank,
@@ -144,6 +160,14 @@ impl SortArgs {
             ..Job::new(inputs, output)
         })
     }
+}
+
+fn parse_count(text: &str) -> Result<usize, &'static str> {
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|&count| count > 0)
+        .ok_or("expected a whole number, 1 or more")
 }
 
 fn parse_memory(text: &str) -> Result<u64, &'static str> {

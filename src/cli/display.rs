@@ -5,8 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use console::Term;
-use indicatif::{BinaryBytes, HumanCount, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{BinaryBytes, HumanCount};
 
 use super::args::Progress;
 use super::launch::is_launched;
@@ -16,7 +15,9 @@ use crate::job::{Event, Job, Report, Stage};
 const LINE_STEP: f64 = 0.1;
 const LINE_INTERVAL: Duration = Duration::from_millis(500);
 const BAR_INTERVAL: Duration = Duration::from_millis(100);
-const BAR_STEPS: u64 = 1000;
+const BAR_COLUMNS: usize = 28;
+
+const ERASE_LINE: &str = "\r\x1b[K";
 
 /// Shows a job's events.
 pub struct Display {
@@ -31,7 +32,7 @@ struct State {
     planned_at: Instant,
     shown_at: Instant,
     shown_done: f64,
-    bar: Option<ProgressBar>,
+    has_bar: bool,
 }
 
 impl Display {
@@ -53,7 +54,7 @@ impl Display {
                 planned_at: now,
                 shown_at: now,
                 shown_done: 0.0,
-                bar: None,
+                has_bar: false,
             }),
         }
     }
@@ -105,12 +106,9 @@ impl Display {
 
     /// Takes the bar off the screen.
     pub fn clear(&self) {
-        self.state
-            .lock()
-            .unwrap()
-            .bar
-            .take()
-            .inspect(ProgressBar::finish_and_clear);
+        if std::mem::take(&mut self.state.lock().unwrap().has_bar) {
+            print(ERASE_LINE);
+        }
     }
 
     pub fn summarise(&self, report: &Report) {
@@ -119,18 +117,16 @@ impl Display {
             input_bytes,
             ..
         } = *report;
-        let mut text = format!(
-            "sorted {} into {} in {seconds:.2} s, {}/s",
-            describe(report.records, &report.reading, report.assumed),
-            self.output,
-            BinaryBytes((input_bytes as f64 / seconds) as u64),
-        );
+        let what = describe(report.records, &report.reading, report.assumed);
+        let mut text = format!("sorted {what} into {} in {seconds:.2} s", self.output);
+        match report.resumed {
+            true => text += ", after resuming",
+            false => text += &format!(", {}/s", BinaryBytes((input_bytes as f64 / seconds) as u64)),
+        }
         if report.output_records != report.records {
             text += &format!("; {}", counted(report.output_records, "distinct key"));
         }
-        if report.resumed {
-            text += "; resumed";
-        }
+
         if report.failures > 0 {
             text += &format!("; survived {}", counted(report.failures as u64, "death"));
         }
@@ -148,10 +144,8 @@ impl Display {
 
 impl State {
     fn say(&self, text: &str) {
-        let print = || _ = io::stderr().write_all(format!("qmsort: {text}\n").as_bytes());
-        self.bar
-            .as_ref()
-            .map_or_else(print, |bar| bar.suspend(print));
+        let erase = if self.has_bar { ERASE_LINE } else { "" };
+        print(&format!("{erase}qmsort: {text}\n"));
     }
 
     fn advance(&mut self, style: Progress, stage: Stage, done: f64, work_bytes: u64) {
@@ -178,17 +172,18 @@ impl State {
         if style == Progress::Lines {
             return self.say(&text);
         }
-        let bar = self.bar.get_or_insert_with(new_bar);
-        bar.set_position((done * BAR_STEPS as f64) as u64);
-        bar.set_message(text);
+        // A launcher forwards only whole lines, and hides the terminal's width. So this draws a line,
+        // with wrapping off, and moves back up to it.
+        let bar = "=".repeat((done * BAR_COLUMNS as f64) as usize);
+        print(&format!(
+            "{ERASE_LINE}\x1b[?7l[{bar:<BAR_COLUMNS$}] {text}\x1b[?7h\n\x1b[A"
+        ));
+        self.has_bar = true;
     }
 }
 
-fn new_bar() -> ProgressBar {
-    // As a mere `term_like`, it draws even into the pipe that a launcher forwards.
-    let target = ProgressDrawTarget::term_like(Box::new(Term::buffered_stderr()));
-    let style = ProgressStyle::with_template("[{bar:28}] {msg}").expect("the template is sound");
-    ProgressBar::with_draw_target(Some(BAR_STEPS), target).with_style(style.progress_chars("=> "))
+fn print(text: &str) {
+    io::stderr().write_all(text.as_bytes()).ok();
 }
 
 /// Whether a person reads this stderr. A rank's is a pipe, so it asks the launcher's.

@@ -12,13 +12,22 @@ pub fn parse<P: Parser>() -> Result<P, clap::Error> {
         .value_name("WHAT")
         .value_parser(["man", "bash", "zsh", "fish"])
         .exclusive(true)
-        .help_heading("Options")
         .help("Print the manual page, or a shell's completions");
-    let mut command = P::command().version(version()).arg(generate);
-    let matches = command.try_get_matches_from_mut(std::env::args_os())?;
-    match matches.get_one::<String>("generate") {
-        Some(what) => process::exit(print(what, command).is_err().into()),
-        None => P::from_arg_matches(&matches),
+    let command = P::command()
+        .version(version())
+        .next_help_heading(None::<&str>)
+        .arg(generate.clone());
+    // Asked apart, since even an exclusive option does not excuse a required group.
+    let alone = Command::new("")
+        .disable_help_flag(true)
+        .arg(generate)
+        .try_get_matches();
+    match alone
+        .ok()
+        .and_then(|mut matches| matches.remove_one::<String>("generate"))
+    {
+        Some(what) => process::exit(print(&what, command).is_err().into()),
+        None => P::from_arg_matches(&command.try_get_matches()?),
     }
 }
 

@@ -5,7 +5,9 @@ use std::io::{self, Write};
 use std::process::{self, ExitCode};
 
 use clap::Parser;
-use rustix::process::{Signal, set_parent_process_death_signal};
+use rustix::process::{
+    Resource, Rlimit, Signal, getrlimit, set_parent_process_death_signal, setrlimit,
+};
 
 use super::generate::parse;
 use crate::cluster::{Alone, Rank, widen_default_binding};
@@ -47,6 +49,16 @@ pub fn launch<P: Program>() -> ExitCode {
     // A launcher that is killed may leave its ranks running.
     set_parent_process_death_signal(Some(Signal::KILL)).ok();
     widen_default_binding();
+    // Over TCP a rank has a socket for each that it talks to, and MPI hangs if it can open no more.
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    )
+    .ok();
     join::<P>(&seat).unwrap_or_else(|error| {
         if seat.id == 0 {
             print_error::<P>(&error);
@@ -72,12 +84,21 @@ struct Seat {
 impl Seat {
     fn find() -> Option<Self> {
         let number = |name| env::var(name).ok()?.parse().ok();
-        LAUNCHER_VARIABLES.iter().find_map(|&(id, count)| {
-            Some(Self {
-                id: number(id)?,
-                count: number(count).unwrap_or(1),
+        LAUNCHER_VARIABLES
+            .iter()
+            .find_map(|&(id, count)| {
+                Some(Self {
+                    id: number(id)?,
+                    count: number(count).unwrap_or(1),
+                })
             })
-        })
+            // `srun` without an MPI plugin. Its tasks must not each sort alone.
+            .or_else(|| {
+                Some(Self {
+                    id: number("SLURM_PROCID")?,
+                    count: number("SLURM_STEP_NUM_TASKS").filter(|&count| count > 1)?,
+                })
+            })
     }
 }
 
@@ -92,7 +113,7 @@ fn join<P: Program>(seat: &Seat) -> Result<ExitCode> {
         let (count, library) = (seat.count, library());
         let cause =
             format!("the launcher is another MPI's: its {count} processes would each run alone");
-        return Err(Error::usage(cause).advise(format!("launch with the mpirun of {library}")));
+        return Err(Error::usage(cause).advise(format!("launch with the mpirun of {library}; for a newer Open MPI, set LD_LIBRARY_PATH to its lib")));
     }
     if program.as_ref().is_ok_and(P::respawns) {
         link.respawn_the_dead();

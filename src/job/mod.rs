@@ -5,11 +5,12 @@ mod report;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 pub(crate) use meter::Meter;
 pub use report::{RankReport, Report, Span, Stage, StageReport};
 
+use crate::error::{Cause, Error, Result};
 use crate::record::Format;
 
 /// A sort. The output's bytes depend only on `inputs` and `format`.
@@ -66,6 +67,15 @@ impl Job {
             stop: Arc::default(),
             observer: None,
         }
+    }
+
+    /// Fails if the job has been asked to stop. Stages call it between steps.
+    pub(crate) fn proceed(&self) -> Result<()> {
+        if self.stop.load(Ordering::Relaxed) {
+            let stopped = Error::new(Cause::Stopped, "stopped on request, with its work saved");
+            return Err(stopped.advise("run the same command again to resume"));
+        }
+        Ok(())
     }
 }
 

@@ -35,7 +35,10 @@ impl Files {
 
     /// Fills `bytes`. A file that is missing or too short is damaged.
     pub fn read_at(&self, id: FileId, bytes: &mut [u8], offset: u64) -> Result<()> {
-        let read = self.file(id)?.read_at(bytes, offset)?;
+        let read = self.file(id)?.read_at(bytes, offset);
+        let read = read.map_err(|error| {
+            error.advise("if this lasts, delete that file: its work is then redone")
+        })?;
         (read == bytes.len())
             .then_some(())
             .ok_or_else(|| id.damaged())

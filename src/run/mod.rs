@@ -9,6 +9,7 @@ mod index;
 mod reader;
 mod writer;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -55,6 +56,23 @@ pub struct Slice {
 }
 
 impl Slice {
+    /// The length that each file needs to hold those of `slices` that lie in it.
+    pub fn file_sizes<'a>(
+        slices: impl Iterator<Item = &'a Self>,
+        sector_bytes: usize,
+    ) -> BTreeMap<FileId, u64> {
+        let mut sizes = BTreeMap::new();
+        for slice in slices {
+            let size = sizes.entry(slice.file).or_insert(0);
+            *size = slice
+                .bytes()
+                .end
+                .next_multiple_of(sector_bytes as u64)
+                .max(*size);
+        }
+        sizes
+    }
+
     /// Where its blocks and index lie.
     pub fn bytes(&self) -> Range<u64> {
         let index_bytes = self

@@ -143,11 +143,6 @@ impl<R: Send + 'static> RunWriter<R> {
         self.writer.commit(records);
     }
 
-    /// See [`Writer::trickle`].
-    pub fn trickle(&mut self) {
-        self.writer.trickle();
-    }
-
     /// The file's length so far.
     pub fn written_bytes(&self) -> u64 {
         self.slice.blocks.end

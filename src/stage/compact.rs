@@ -1,7 +1,5 @@
 //! Stage 3: merges consecutive runs into fewer, until one merge can take them all.
 
-use std::collections::BTreeMap;
-
 use super::Plan;
 use super::merge::{merge_streams, serving};
 use super::runs::fence;
@@ -9,7 +7,7 @@ use crate::checkpoint::Commit;
 use crate::cluster::{Bag, Rank, Schedule, concatenate};
 use crate::error::Result;
 use crate::job::Stage;
-use crate::run::{Run, RunWriter};
+use crate::run::{Run, RunWriter, Slice};
 
 /// Compacts `runs`, pass by pass, for as long as they are too many or too scattered.
 pub fn compact(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Run>> {
@@ -27,19 +25,18 @@ pub fn compact(plan: &mut Plan, mut runs: Vec<Run>, rank: &mut Rank) -> Result<V
 /// Whether the files hold so much besides `runs` that the output would not fit the scratch bound.
 /// A kill during a pass leaves them so, since a file goes only when all of its runs have.
 fn is_wasteful(plan: &Plan, runs: &[Run]) -> bool {
-    let (mut live_bytes, mut file_bytes) = (0, BTreeMap::new());
-    for slice in runs.iter().flat_map(|run| &run.slices) {
-        let end = slice
-            .bytes()
-            .end
-            .next_multiple_of(plan.grain.sector_bytes as u64);
-        live_bytes += end - slice.bytes().start;
-        file_bytes
-            .entry(slice.file)
-            .and_modify(|size: &mut u64| *size = end.max(*size))
-            .or_insert(end);
-    }
-    file_bytes.values().sum::<u64>() > live_bytes + live_bytes / 4
+    let (slices, sector_bytes) = (
+        runs.iter().flat_map(|run| &run.slices),
+        plan.grain.sector_bytes,
+    );
+    let padded = |slice: &Slice| {
+        slice.bytes().end.next_multiple_of(sector_bytes as u64) - slice.bytes().start
+    };
+    let live_bytes: u64 = slices.clone().map(padded).sum();
+    Slice::file_sizes(slices, sector_bytes)
+        .values()
+        .sum::<u64>()
+        > live_bytes + live_bytes / 4
 }
 
 /// Rewrites the runs of the lowest level. So a restart finishes the pass that was cut short.

@@ -172,7 +172,7 @@ fn save(
         writer.begin(extent.run, extent.positions.start);
         let mut due = extent.positions.end - extent.positions.start;
         while due > 0 {
-            plan.proceed()?;
+            plan.job.proceed()?;
             rank.until(|post| feed.advance(post).map(|()| feed.front(0).map(drop)))?;
             let mut blocks = Vec::new();
             while due > 0

@@ -65,7 +65,8 @@ pub struct History {
     redone_since: Option<u32>,
     last_attempt: Option<u32>,
     resumed: bool,
-    failures: usize,
+    /// The ranks that have died.
+    pub failures: usize,
     rounds: usize,
     /// The ranks and the saved work that the last attempt began with, and how many in a row did.
     stall: ((usize, u64), usize),

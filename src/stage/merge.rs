@@ -38,7 +38,7 @@ pub fn merge_streams(
     let mut workspace = Workspace::new(plan.shape, window_rows)?;
     let mut feed = Feed::new(streams, plan.shape, &plan.budget, plan.grain);
     loop {
-        plan.proceed()?;
+        plan.job.proceed()?;
         rank.until(|post| {
             feed.advance(post)
                 .map(|()| Window::is_ready(&feed).then_some(()))

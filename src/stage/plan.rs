@@ -10,7 +10,7 @@ use super::{Launch, Workspace};
 use crate::budget::{Budget, Demand, Grain};
 use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
 use crate::cluster::{Allowance, Dimension, Rank, dimensions};
-use crate::error::{Cause, Context, Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job, Meter};
 use crate::record::{Layout, Mode, Shape};
 use crate::run::{Attempt, FileId, Reader, Run, RunWriter};
@@ -80,6 +80,16 @@ impl<'a> Plan<'a> {
             memory_bytes: memory_bytes as u64,
         });
 
+        if job.output.extension().is_some_and(|end| end == "npy")
+            && survey.reading.header.len_bytes() == 0
+        {
+            let text = format!(
+                "{} will be raw bytes, as the input is, and no .npy: read it with np.fromfile",
+                job.output.display()
+            );
+            meter.tell(Event::Notice(text));
+        }
+
         let Some(start) = resume(launch, &survey, rank)? else {
             return Ok(None);
         };
@@ -127,18 +137,6 @@ impl<'a> Plan<'a> {
             file_count: AtomicU32::new(0),
         };
         Ok(Some((plan, runs)))
-    }
-
-    /// Fails if the job has been asked to stop. Stages call it between steps.
-    pub fn proceed(&self) -> Result<()> {
-        if !self.job.stop.load(Ordering::Relaxed) {
-            return Ok(());
-        }
-        let text = format!(
-            "stopped on request, with its work saved in {}",
-            self.folder.path().display()
-        );
-        Err(Error::new(Cause::Stopped, text).advise("run the same command again to resume"))
     }
 
     /// The size of the input's records, which is the work of one pass.
@@ -212,13 +210,15 @@ impl<'a> Plan<'a> {
 /// The memory and threads that every rank has.
 fn resources(job: &Job, grain: Grain, rank: &mut Rank) -> Result<(usize, usize)> {
     let least = grain.least_bytes as u64;
-    let own = match (job.memory_bytes, job.threads) {
-        (Some(memory_bytes), Some(threads)) => (memory_bytes, threads),
-        (memory_bytes, threads) => {
+    // Ranks may have been given different options, and all must take part if any needs a default.
+    let all_given = rank.all_reduce(job.memory_bytes.zip(job.threads).is_some(), |a, b| a && b)?;
+    let own = match job.memory_bytes.zip(job.threads).filter(|_| all_given) {
+        Some(given) => given,
+        None => {
             let allowed = Allowance::agree(rank)?;
             (
-                memory_bytes.unwrap_or(allowed.memory_bytes.max(least)),
-                threads.unwrap_or(allowed.threads),
+                job.memory_bytes.unwrap_or(allowed.memory_bytes.max(least)),
+                job.threads.unwrap_or(allowed.threads),
             )
         }
     };

@@ -30,7 +30,7 @@ pub fn read_back(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<Vec<Ra
     )?;
     let mut spoiled = Vec::new();
     for written in earlier.into_iter().skip(rank.id()).step_by(rank.count()) {
-        plan.proceed()?;
+        plan.job.proceed()?;
         if rank.work(|| fingerprint_of(plan, &file, &written.bytes))? != written.fingerprint {
             spoiled.push(written.bytes.clone());
         }
@@ -128,7 +128,7 @@ fn check_input(plan: &Plan, rank: &mut Rank) -> Result<()> {
         return Ok(());
     };
     let is_known = saved.unread(plan.input.record_count()).is_empty();
-    (is_known && still_holds(&plan.input, &saved, rank)?)
+    (is_known && still_holds(plan.job, &plan.input, &saved, rank)?)
         .then_some(())
         .ok_or_else(|| changed(&name))
 }

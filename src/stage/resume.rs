@@ -7,7 +7,7 @@ use super::survey::Survey;
 use crate::checkpoint::{Folder, Manifest, Meaning, Saved, Stamp};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
-use crate::job::Event;
+use crate::job::{Event, Job};
 use crate::run::Attempt;
 use crate::storage::{Input, Stat, if_present};
 
@@ -51,7 +51,7 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
             &manifest.meaning,
             launch.grain.page_bytes * 16,
         );
-        is_same_input = still_holds(&input, saved, rank)?;
+        is_same_input = still_holds(launch.job, &input, saved, rank)?;
     }
     rank.lead(|| {
         let start = match found {
@@ -71,9 +71,10 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
 }
 
 /// Whether the input still holds what it did when the `saved` work was done. The ranks share the reading.
-pub fn still_holds(input: &Input, saved: &Saved, rank: &mut Rank) -> Result<bool> {
+pub fn still_holds(job: &Job, input: &Input, saved: &Saved, rank: &mut Rank) -> Result<bool> {
     let mut holds = true;
     for chunk in saved.chunks.iter().skip(rank.id()).step_by(rank.count()) {
+        job.proceed()?;
         holds = holds && rank.work(|| input.fingerprint(chunk.input.clone()))? == chunk.fingerprint;
     }
     rank.all_reduce(holds, |a, b| a && b)
@@ -82,7 +83,12 @@ pub fn still_holds(input: &Input, saved: &Saved, rank: &mut Rank) -> Result<bool
 fn find(launch: &Launch, survey: &Survey, folder: &Folder) -> Result<Found> {
     let mut lock = launch.lock.lock().unwrap();
     if lock.is_none() {
-        *lock = Some(folder.claim()?);
+        let heir = launch.history.failures > 0;
+        for rival in folder.rivals() {
+            rival.delete(Some(rival.claim(heir)?))?;
+            notice(launch, &rival, "is of other input");
+        }
+        *lock = Some(folder.claim(heir)?);
     }
     let Some(manifest) = folder.manifest()? else {
         if folder.has_runs()? {

@@ -77,7 +77,7 @@ fn sort_chunks(
     plan.write_runs(rank, |rank, writer| {
         let mut runs = Vec::new();
         while let Some((task, done)) = bag.take(rank)? {
-            plan.proceed()?;
+            plan.job.proceed()?;
             plan.meter.advance(
                 done.saturating_sub(rank.count() as u64 - 1),
                 chunks.len() as u64,

@@ -35,22 +35,20 @@ struct Search {
 type Bid = Option<(u64, usize, usize)>;
 
 impl<'a> Splitter<'a> {
-    /// Deals out the slices of `runs`: a rank holds what it has just written, and a part of the rest.
+    /// Deals out the slices of `runs`: a rank holds what it has just written, and a part of the
+    /// rest that lies in as few files as may be.
     pub fn new(plan: &'a Plan, runs: &[Run], rank: &Rank) -> Self {
-        let is_mine = |&(number, slice): &(usize, &Slice)| match slice.file.attempt == plan.attempt
-        {
-            true => slice.file.rank == rank.id(),
-            false => number % rank.count() == rank.id(),
-        };
-        let slices = runs
-            .iter()
-            .flat_map(|run| &run.slices)
-            .enumerate()
-            .filter(is_mine);
+        let all = runs.iter().flat_map(|run| &run.slices);
+        let (mut new, mut old): (Vec<_>, Vec<_>) =
+            all.partition(|slice| slice.file.attempt == plan.attempt);
+        new.retain(|slice| slice.file.rank == rank.id());
+        old.sort_by_key(|slice| slice.file);
+        let part = piece(old.len() as u64, rank.id(), rank.count());
+        let dealt = &old[part.start as usize..part.end as usize];
         Self {
             plan,
             reader: plan.reader(),
-            slices: slices.map(|(_, slice)| slice.clone()).collect(),
+            slices: new.iter().chain(dealt).copied().cloned().collect(),
         }
     }
 
@@ -153,6 +151,7 @@ impl<'a> Splitter<'a> {
         for batch in searches.chunks_mut(self.batch_len()) {
             let mut step = 0;
             while self.narrow(batch, step, rank)? {
+                self.plan.job.proceed()?;
                 step += 1;
             }
         }

@@ -54,9 +54,7 @@ impl Survey {
 
         let output = storage.resolve(&job.output).cannot("write", &job.output)?;
         let in_place = examine_output(job, storage, &stats, &reading)?;
-        for path in job.report.iter().chain(&job.trace) {
-            examine_side_file(path, &output, &stats, storage)?;
-        }
+        examine_side_files(job, &output, storage)?;
         let fingerprint = Fingerprint {
             samples: sample(&sizes, read)?,
             sizes,
@@ -197,18 +195,40 @@ fn examine_output(job: &Job, storage: &Shared, inputs: &[Stat], reading: &Readin
     Ok(in_place)
 }
 
-/// Refuses a report or a trace that cannot be written, or that would replace the data.
-fn examine_side_file(path: &Path, output: &Path, inputs: &[Stat], storage: &Shared) -> Result<()> {
-    storage.check_writable(path).cannot("write", path)?;
-    let is_input = |stat: Stat| inputs.iter().any(|input| input.identity == stat.identity);
-    if storage.stat(path).is_ok_and(is_input)
-        || storage.resolve(path).is_ok_and(|path| path == output)
-    {
-        let cause = format!(
-            "{} is an input or the output, and a report would replace it",
-            path.display()
-        );
-        return Err(Error::usage(cause).advise("give --report and --trace files of their own"));
+/// Refuses a report or a trace that cannot be written, or that would replace anything but JSON: a
+/// forgotten name before a glob must not cost a shard.
+fn examine_side_files(job: &Job, output: &Path, storage: &Shared) -> Result<()> {
+    let mut taken = vec![output.to_owned()];
+    for path in job.report.iter().chain(&job.trace) {
+        storage.check_writable(path).cannot("write", path)?;
+        let existing = storage.stat(path).ok();
+        if existing
+            .as_ref()
+            .is_some_and(|stat| stat.irregular().is_some())
+        {
+            continue;
+        }
+        let holds_data = |stat: Stat| {
+            let start = File::open(storage, path, Access::Read)
+                .and_then(|file| file.read(0..stat.size_bytes.min(16)));
+            let is_json =
+                |start: Vec<u8>| start.is_empty() || start.starts_with(b"{") && start.is_ascii();
+            !start.is_ok_and(is_json)
+                || job.inputs.iter().any(|input| {
+                    storage
+                        .stat(input)
+                        .is_ok_and(|input| input.identity == stat.identity)
+                })
+        };
+        let resolved = storage.resolve(path).cannot("write", path)?;
+        if taken.contains(&resolved) || existing.is_some_and(holds_data) {
+            let cause = format!(
+                "{} is for other data, and a report would replace it",
+                path.display()
+            );
+            return Err(Error::usage(cause).advise("give --report and --trace files of their own"));
+        }
+        taken.push(resolved);
     }
     Ok(())
 }

@@ -69,7 +69,7 @@ pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     let (rows, chunk) = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
         rank.work(|| workspace.sort(plan, 0..record_count))
     })?;
-    plan.proceed()?;
+    plan.job.proceed()?;
     let output = Output::new(plan, (rows.len() / plan.shape.row_bytes) as u64);
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
         let mut writer = output.open(plan, rank)?;

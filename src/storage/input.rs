@@ -29,6 +29,8 @@ pub struct Input {
     /// The position after each source's last record.
     ends: Arc<[u64]>,
     record_bytes: usize,
+    /// The records in a unit of the fingerprint.
+    unit: usize,
     /// The records that one thread maps at a time.
     step: usize,
 }
@@ -58,6 +60,7 @@ impl Input {
             ends: ends.collect(),
             sources: sources.into(),
             record_bytes,
+            unit,
             step: unit * (map_bytes / UNIT_BYTES).max(1),
         }
     }
@@ -84,16 +87,18 @@ impl Input {
                 .expect("a row for each record");
             let steps = rows.par_chunks_mut(self.step * row_bytes);
             sum = sum.wrapping_add(self.read(&span, steps, |records, position, rows| {
-                let units = records.chunks(self.unit() * self.record_bytes);
-                let rows = rows.chunks_mut(self.unit() * row_bytes);
-                let positions = (position..).step_by(self.unit());
-                // Unit by unit, so that the fingerprint finds the records still in cache.
+                let units = records.chunks(self.unit * self.record_bytes);
+                let rows = rows.chunks_mut(self.unit * row_bytes);
+                let positions = (position..).step_by(self.unit);
+                // Unit by unit, so that the second pass finds the records still in cache.
                 let each = units
                     .zip(rows)
                     .zip(positions)
                     .map(|((records, rows), position)| {
+                        // In this order, a change to the file in between fails the last check of the input.
+                        let fingerprint = self.fingerprint_at(records, position);
                         convert(records, position, rows);
-                        self.fingerprint_at(records, position)
+                        fingerprint
                     });
                 each.fold(0, u64::wrapping_add)
             })?);
@@ -151,13 +156,9 @@ impl Input {
         sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
     }
 
-    fn unit(&self) -> usize {
-        (UNIT_BYTES / self.record_bytes).max(1)
-    }
-
     fn fingerprint_at(&self, records: &[u8], position: u64) -> u64 {
         let offset = position * self.record_bytes as u64;
-        fingerprint(records, offset, self.unit() * self.record_bytes)
+        fingerprint(records, offset, self.unit * self.record_bytes)
     }
 
     fn step_bytes(&self, span: &Span, step: usize) -> Range<u64> {

@@ -81,7 +81,14 @@ impl<R: Send + 'static> Writer<R> {
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
         self.unsynced_bytes += frame.len();
         let state = self.shared.clone();
-        let write = move || state.attempt(|| state.file.write_at(&frame, offset));
+        let write = move || {
+            state.attempt(|| {
+                if Some(offset + frame.len() as u64) == state.size_bytes {
+                    state.check_size()?;
+                }
+                state.file.write_at(&frame, offset)
+            })
+        };
         self.writes.retain(|write| write.poll().is_none());
         self.writes
             .push(in_background(&self.storage, Lane::Write, write));
@@ -136,13 +143,13 @@ impl<R> State<R> {
 
     /// Runs `step` unless an earlier one failed.
     fn attempt(&self, step: impl FnOnce() -> Result<()>) {
-        let outcome = self.health().and_then(|()| self.check_size());
-        if let Err(error) = outcome.and_then(|()| step()) {
+        if let Err(error) = self.health().and_then(|()| step()) {
             self.failure.get_or_init(|| error);
         }
     }
 
-    /// A write past the end of a file that someone has cut would hide the loss behind a hole.
+    /// Notices that someone has cut the file. Only the write at its very end could hide that, by
+    /// restoring its length, so the others need not ask: on Lustre it takes a call to every server.
     fn check_size(&self) -> Result<()> {
         match self.size_bytes {
             Some(size_bytes) if self.file.size_bytes()? != size_bytes => {
@@ -164,6 +171,7 @@ impl<R> State<R> {
             drop(queue);
             writes.into_iter().for_each(Pending::wait);
             self.attempt(|| {
+                self.check_size()?;
                 self.file.sync()?;
                 (self.log)(records)
             });

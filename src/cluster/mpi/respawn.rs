@@ -94,7 +94,9 @@ fn before_deadline<T>(speaks: bool, call: impl FnOnce() -> T) -> T {
         if watch.recv_timeout(DEADLINE) == Err(RecvTimeoutError::Timeout) {
             if speaks {
                 eprintln!("qmsort: a rank died, and starting a new one did not finish");
-                eprintln!("  the checkpoint is kept: run the same command again");
+                eprintln!(
+                    "  run the same command again; if this recurs, check that ranks reach each other by TCP"
+                );
             }
             thread::sleep(Duration::from_millis(500));
             rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL)
