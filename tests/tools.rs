@@ -227,7 +227,7 @@ fn unique_must_keep_the_first_of_every_key() {
 #[test]
 fn counts_must_be_the_inputs() {
     let folder = Folder::new();
-    folder.write("in", &[7, 3, 7, 7]);
+    folder.write("in", [7, 3, 7, 7]);
     for (counts, status, phrase) in [
         (&[(3, 1), (7, 3)][..], 0, "keys and counts"),
         (
@@ -271,12 +271,12 @@ fn an_argsort_must_be_the_stable_one() {
 #[test]
 fn headers_and_shards_are_read_as_qmsort_reads_them() {
     let folder = Folder::new();
-    folder.write("in", &[9, 9, 2, 1]);
+    folder.write("in", [9, 9, 2, 1]);
     folder.judge("-t u8 --header 2", &[9, 9, 1, 2], 0, "those of the input");
     folder.judge("-t u8 --header 2", &[9, 8, 1, 2], 1, "byte 1 of its header");
-    folder.write("empty", &[]);
-    folder.write("more", &[9, 9, 0]);
-    folder.write("out", &[0, 1, 2]);
+    folder.write("empty", []);
+    folder.write("more", [9, 9, 0]);
+    folder.write("out", [0, 1, 2]);
     folder.verify(
         "-t u8 --skip 2 --input in empty more out",
         0,
