@@ -283,7 +283,7 @@ fn an_input_that_changes_during_the_sort_is_an_error() {
 
     case.interrupt("rename .draft 1", || cut(&input, 8 << 20))
         .ends_with(1)
-        .says("in that rank 0");
+        .says("in changed while it was being sorted");
     case.sorted = oracle::sorted_u64(&case.folder.read("in"));
     case.finish(0, SORT);
 }
