@@ -29,7 +29,7 @@ pub struct LayoutArgs {
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<usize>)]
     record_size: Option<usize>,
 
-    /// A key, as OFFSET:TYPE[:desc] or a .npy's NAME[:desc]; repeat it to break ties
+    /// A key, as OFFSET:TYPE or a .npy's NAME, with :desc to reverse it; repeat it to break ties
     ///
     /// OFFSET counts bytes from the record's start, and TYPE is as for --type: -k 0:bytes10, or
     /// -k 8:f64:desc -k 0:u32. A structured .npy is ordered by all its fields unless keys name some.

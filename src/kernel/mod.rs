@@ -111,7 +111,7 @@ fn merge_on(
     }
 }
 
-/// The most that [`pack`] writes for this many bytes of rows.
+/// The most that [`pack()`] writes for this many bytes of rows.
 pub fn packed_bound(row_bytes_total: usize) -> usize {
     row_bytes_total + pack::OVERHEAD_BYTES
 }
@@ -122,7 +122,7 @@ pub fn pack(shape: Shape, rows: &[u8], packed: &mut [u8]) -> usize {
     pack::pack(CHOSEN.1, shape, rows, packed)
 }
 
-/// Undoes [`pack`]; the length of `rows` gives the row count. No bytes in `packed` make it panic.
+/// Undoes [`pack()`]; the length of `rows` gives the row count. No bytes in `packed` make it panic.
 pub fn unpack(shape: Shape, packed: &[u8], rows: &mut [u8]) -> Result<(), Malformed> {
     pack::unpack(CHOSEN.1, shape, packed, rows)
 }

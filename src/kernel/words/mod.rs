@@ -1,7 +1,7 @@
 //! Sorts and merges words.
 //!
-//! 32- and 64-bit words take two passes: a [`partition`] of the chunk into buckets that fit the
-//! cache, then a [`grid`] for each bucket. Narrower words are counted.
+//! 32- and 64-bit words take two passes: a partition of the chunk into buckets that fit the
+//! cache, then a grid for each bucket. Narrower words are counted.
 
 mod bitonic;
 mod classify;
