@@ -52,8 +52,9 @@ peers: build
 	bench/setup.sh
 
 bench: peers
-	target/venv/bin/python bench/run.py headline records
+	target/venv/bin/python bench/run.py headline
+	target/venv/bin/python bench/run.py records --repeats 1 --slow-repeats 0
 
 bench-full: peers
 	cargo build --release --locked --example sort_file
-	target/venv/bin/python bench/run.py kernels defaults small wide large restart progress qmcount
+	target/venv/bin/python bench/run.py records kernels defaults small wide large restart progress qmcount
