@@ -135,12 +135,35 @@ fn scratch(shape: Shape, bytes: usize) -> Vec<u64> {
     vec![1; kernel::scratch_len(shape, bytes / shape.row_bytes)]
 }
 
+/// Sorts as one slab, so that all the rows end up in order in memory, as a peer's do.
+fn sort_whole(
+    shape: Shape,
+    rows: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    mut keep: impl FnMut(&[u8]) + Send,
+) {
+    let sink = &mut |all: &mut [u8]| {
+        keep(all);
+        Ok(())
+    };
+    let slabs = kernel::Slabs {
+        row_count: rows.len(),
+        sink,
+    };
+    kernel::sort(shape, rows, room, scratch, slabs).expect("the sink does not fail");
+}
+
 fn sort(shape: Shape, rows: &Buffer, trials: usize) -> (f64, Buffer) {
     let (mut input, mut sorted) = (rows.clone(), rows.clone());
     let mut scratch = scratch(shape, rows.len());
     let time = median(trials, || {
         input.copy_from_slice(rows);
-        seconds(|| kernel::sort(shape, &mut input, &mut sorted, &mut scratch))
+        seconds(|| sort_whole(shape, &mut input, &mut sorted, &mut scratch, |_| ()))
+    });
+    let mut room = rows.clone();
+    sort_whole(shape, &mut rows.clone(), &mut room, &mut scratch, |all| {
+        sorted.copy_from_slice(all)
     });
     assert!(
         sorted
@@ -154,13 +177,15 @@ fn sort(shape: Shape, rows: &Buffer, trials: usize) -> (f64, Buffer) {
 fn merge(shape: Shape, rows: &Buffer, sorted: &Buffer, part_count: usize) -> f64 {
     let size = shape.row_bytes;
     let run_rows = (rows.len() / size).div_ceil(part_count);
-    let (mut input, mut runs) = (rows.clone(), rows.clone());
+    let (mut input, mut runs, mut room) = (rows.clone(), rows.clone(), rows.clone());
     let mut scratch = scratch(shape, rows.len());
     for (input, run) in input
         .chunks_mut(run_rows * size)
         .zip(runs.chunks_mut(run_rows * size))
     {
-        kernel::sort(shape, input, run, &mut scratch);
+        sort_whole(shape, input, &mut room[..run.len()], &mut scratch, |all| {
+            run.copy_from_slice(all)
+        });
     }
     let run = |run: usize| -> Vec<&[u8]> {
         runs.chunks(size)

@@ -4,6 +4,8 @@
 
 use std::time::Duration;
 
+use crate::record::Shape;
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
@@ -45,6 +47,8 @@ pub struct Demand {
     pub row_bytes: usize,
     /// What sorting takes for each row, the row included.
     pub sort_bytes_per_row: usize,
+    /// The same for merging.
+    pub merge_bytes_per_row: usize,
     /// The ranks that share the work.
     pub rank_count: usize,
     /// The runs that an earlier launch left.
@@ -93,21 +97,17 @@ impl Budget {
         threads.min(memory_bytes / (2 * Self::THREAD_SHARE)).max(1)
     }
 
-    /// Divides up to `memory_bytes`. That is a ceiling: chunks beyond 32 MiB a thread sort more
-    /// slowly and lose more to a kill, so it takes more only to keep the runs few and long.
+    /// Divides up to `memory_bytes`. That is a ceiling: chunks beyond 128 MiB, or 32 a thread,
+    /// gain nothing and lose more to a kill, so it takes more only to keep the runs few and long.
     pub fn new(memory_bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
         let per_thread = (MIB + memory_bytes / 64).min(Self::THREAD_SHARE);
         let ceiling = memory_bytes - (threads - 1) * per_thread;
         let spending = |bytes: usize| Self::spending(bytes.min(ceiling), threads, demand, grain);
-        let mut spent = threads.max(2) * 64 * MIB;
+        let mut spent = threads.max(4) * 64 * MIB;
         while spent < ceiling && !spending(spent).is_ample(demand) {
             spent += spent / 4;
         }
-        // The merge gains from twice as much: its reads get longer, and outlast longer syncs.
-        Self {
-            chunk_rows: spending(spent).chunk_rows,
-            ..spending(spent.saturating_mul(2))
-        }
+        spending(spent)
     }
 
     fn spending(bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
@@ -121,7 +121,7 @@ impl Budget {
             |frame_bytes: usize, share: usize| (frame_bytes, (bytes / share / frame_bytes).max(2));
         let queue_bytes = bytes / 4;
         // A window's rows are also held packed.
-        let window_rows = bytes / 2 / (demand.sort_bytes_per_row + demand.row_bytes);
+        let window_rows = bytes / 2 / (demand.merge_bytes_per_row + demand.row_bytes);
         // A run needs three blocks in the queue, and two in the window.
         let fan_in = (queue_bytes / 3 / block_bytes)
             .min(window_rows / 2 / block_rows)
@@ -141,11 +141,16 @@ impl Budget {
         }
     }
 
-    /// The rows that a window over `run_count` runs decodes: a few MiB for each thread, which stay
+    /// The rows that a window over `run_count` runs decodes: 2 MiB for each thread, which stay
     /// in cache, and enough that the one block of each run that is decoded twice hardly counts.
     pub fn window_rows(&self, run_count: usize) -> usize {
-        let blocks = (256 * self.threads).max(8 * run_count);
+        let blocks = (128 * self.threads).max(8 * run_count);
         self.most_window_rows.min(blocks * self.block_rows)
+    }
+
+    /// The rows of a chunk that are sorted and packed at a time, and so stay in cache.
+    pub fn slab_rows(&self, shape: Shape) -> usize {
+        (2 * MIB * self.threads).div_ceil(shape.row_bytes)
     }
 
     /// Whether the merge has room for long reads, and few blocks lie across a cut.

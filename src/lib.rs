@@ -28,6 +28,7 @@ pub mod checkpoint;
 pub mod cli;
 #[doc(hidden)]
 pub mod cluster;
+mod copy;
 #[doc(hidden)]
 pub mod error;
 mod job;
@@ -37,8 +38,7 @@ pub mod kernel;
 pub mod record;
 #[doc(hidden)]
 pub mod run;
-#[doc(hidden)]
-pub mod simd;
+mod simd;
 #[doc(hidden)]
 pub mod stage;
 #[doc(hidden)]

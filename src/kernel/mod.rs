@@ -3,14 +3,13 @@
 //! Buffers of words are aligned to the word; packed bytes may have any alignment. Beyond the
 //! buffers that it is given, a thread keeps under 1 MiB of working memory.
 
-mod copy;
+mod frequent;
 mod pack;
 #[cfg(test)]
 mod patterns;
 mod pieces;
 mod reduce;
 mod rows;
-mod simd;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -21,12 +20,14 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
+pub use self::pieces::row_count;
 pub use self::reduce::reduce;
 use self::rows::Rows;
-use self::simd::CHOSEN;
 pub use self::tally::tally;
-use self::words::{Start, counting};
+use self::words::counting;
+use crate::error::Result;
 use crate::record::Shape;
+use crate::simd::CHOSEN;
 
 /// The bytes given to [`unpack`] are not a packed block of that many rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -39,45 +40,56 @@ pub fn back_end() -> &'static str {
     CHOSEN.0
 }
 
-/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows: at most a 32nd of
+/// The `u64`s of scratch that [`sort`] and [`merge`] need for this many rows: at most a 16th of
 /// the size of words, and a little over two for each other row.
 pub fn scratch_len(shape: Shape, row_count: usize) -> usize {
     match shape.row_bytes {
         _ if !shape.is_word() => rows::scratch_len(row_count),
         1 | 2 => 0,
-        4 => words::index_len::<u32>(row_count) / 2,
-        _ => words::index_len::<u64>(row_count) / 2,
+        4 => words::index_len::<u32>(row_count),
+        _ => words::index_len::<u64>(row_count),
     }
 }
 
-/// Sorts `rows` stably into `sorted`, on the current rayon pool. Clobbers `rows`.
-pub fn sort(shape: Shape, rows: &mut [u8], sorted: &mut [u8], scratch: &mut [u64]) {
-    sort_on(CHOSEN.1, shape, rows, sorted, scratch);
+/// Takes sorted rows in order, a slab at a time, while they are still in cache.
+pub struct Slabs<'a> {
+    /// The rows that a slab should have. It has more where the keys do not part sooner.
+    pub row_count: usize,
+    /// Takes a slab, and may change it. No key is in two.
+    pub sink: &'a mut (dyn FnMut(&mut [u8]) -> Result<()> + Send),
 }
 
-fn sort_on(level: Level, shape: Shape, rows: &mut [u8], sorted: &mut [u8], scratch: &mut [u64]) {
-    assert_eq!(rows.len(), sorted.len());
+/// Sorts `rows` stably, on the current rayon pool, and fails only if the sink does. It clobbers
+/// `rows`, and as much as it needs of `room`, which has the same length.
+pub fn sort(
+    shape: Shape,
+    rows: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    slabs: Slabs,
+) -> Result<()> {
+    sort_on(CHOSEN.1, shape, rows, room, scratch, slabs)
+}
+
+fn sort_on(
+    level: Level,
+    shape: Shape,
+    rows: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    slabs: Slabs,
+) -> Result<()> {
+    assert_eq!(rows.len(), room.len());
     let all = 0..rows.len() / shape.row_bytes;
     match shape.row_bytes {
-        _ if all.is_empty() => {}
-        _ if !shape.is_word() => Rows::new(level, shape, rows).sort(sorted, scratch),
-        1 => counting::sort(rows, &[all], sorted),
-        2 => counting::sort::<u16>(cast_slice_mut(rows), &[all], cast_slice_mut(sorted)),
-        4 => words::sort::<u32>(
-            level,
-            Start::InSpare,
-            cast_slice_mut(rows),
-            cast_slice_mut(sorted),
-            cast_slice_mut(scratch),
-        ),
-        _ => words::sort::<u64>(
-            level,
-            Start::InSpare,
-            cast_slice_mut(rows),
-            cast_slice_mut(sorted),
-            cast_slice_mut(scratch),
-        ),
+        _ if all.is_empty() => return Ok(()),
+        _ if !shape.is_word() => return rows::sort(level, shape, rows, room, scratch, slabs),
+        1 => counting::sort(rows, &[all], room),
+        2 => counting::sort::<u16>(cast_slice(rows), &[all], cast_slice_mut(room)),
+        4 => return words::sort_in_slabs::<u32>(level, rows, room, scratch, slabs),
+        _ => return words::sort_in_slabs::<u64>(level, rows, room, scratch, slabs),
     }
+    (slabs.sink)(room)
 }
 
 /// Merges `parts`, which are ascending, disjoint ranges of `rows` and each sorted, into `merged`,
@@ -100,7 +112,7 @@ fn merge_on(
     merged: &mut [u8],
     scratch: &mut [u64],
 ) {
-    assert_eq!(pieces::row_count(parts) * shape.row_bytes, merged.len());
+    assert_eq!(row_count(parts) * shape.row_bytes, merged.len());
     match shape.row_bytes {
         _ if merged.is_empty() => {}
         _ if !shape.is_word() => Rows::new(level, shape, rows).merge(parts, merged, scratch),

@@ -1,8 +1,10 @@
 //! Keeps the first row of each key.
 
+use std::hint::select_unpredictable;
+
 use rayon::prelude::*;
 
-use super::copy::with_copier;
+use crate::copy::with_constant;
 use crate::record::Shape;
 
 /// A thread reduces this much at a time, in cache.
@@ -14,18 +16,28 @@ const PIECE_BYTES: usize = 256 << 10;
 pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
     let size = shape.row_bytes;
     let piece_bytes = PIECE_BYTES.next_multiple_of(size);
-    let with_key = |key_bytes| Shape { key_bytes, ..shape };
     let pieces = rows.par_chunks_mut(piece_bytes);
-    let kept_lens = pieces.map(|piece| match shape.key_bytes {
-        // A constant length turns the comparison into one instruction.
-        4 => reduce_piece(with_key(4), counts, piece),
-        8 => reduce_piece(with_key(8), counts, piece),
-        _ => reduce_piece(shape, counts, piece),
+    let Shape {
+        key_bytes,
+        row_bytes,
+    } = shape;
+    // Constant lengths turn the comparison and the copy into an instruction each.
+    let kept_lens = pieces.map(|piece| {
+        with_constant!(key_bytes in [4, 8] => with_constant!(row_bytes in [4, 8, 12, 16] => {
+            reduce_piece(Shape { key_bytes, row_bytes }, counts, piece)
+        }))
     });
     let mut end = 0;
     for (piece, kept_bytes) in kept_lens.collect::<Vec<_>>().into_iter().enumerate() {
         let mut kept = piece * piece_bytes..piece * piece_bytes + kept_bytes;
-        if end > 0 && absorb(shape, counts, rows, end - size, kept.start) {
+        if end > 0
+            && shape
+                .compare(&rows[end - size..], &rows[kept.start..])
+                .is_eq()
+        {
+            let mut pair = [&rows[end - size..end], &rows[kept.start..][..size]].concat();
+            reduce_piece(shape, counts, &mut pair);
+            rows[end - size..end].copy_from_slice(&pair[..size]);
             kept.start += size;
         }
         if kept.start != end {
@@ -36,40 +48,31 @@ pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
     end
 }
 
+/// Reads nothing that it has just written, and for short rows has no branch to mispredict.
 #[inline(always)]
 fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
-    let size = shape.row_bytes;
-    let mut last = 0;
-    with_copier!(size, copy => {
-        for row in (size..rows.len()).step_by(size) {
-            if !absorb(shape, counts, rows, last, row) {
-                last += size;
-                if last != row {
-                    let (kept, rest) = rows.split_at_mut(row);
-                    copy(&rest[..size], &mut kept[last..][..size]);
-                }
-            }
+    let Shape {
+        key_bytes,
+        row_bytes: size,
+    } = shape;
+    let count = |rows: &[u8], row: usize| {
+        rows[row..row + size]
+            .last_chunk()
+            .map_or(0, |&count| u64::from_le_bytes(count))
+    };
+    let (mut last, mut sum) = (0, count(rows, 0));
+    for row in (size..rows.len()).step_by(size) {
+        let is_new = rows[row - size..][..key_bytes] != rows[row..][..key_bytes];
+        sum = select_unpredictable(is_new, 0, sum).wrapping_add(count(rows, row));
+        if is_new || size <= 16 {
+            rows.copy_within(row..row + size, last + size);
         }
-    });
-    last + size
-}
-
-/// If the rows at these two offsets have one key, adds the second's count to the first's.
-#[inline(always)]
-fn absorb(shape: Shape, counts: bool, rows: &mut [u8], first: usize, second: usize) -> bool {
-    let (before, second) = rows.split_at_mut(second);
-    let (first, second) = (
-        &mut before[first..][..shape.row_bytes],
-        &second[..shape.row_bytes],
-    );
-    let same = first[..shape.key_bytes] == second[..shape.key_bytes];
-    if same
-        && counts
-        && let Some((sum, count)) = first.last_chunk_mut().zip(second.last_chunk())
-    {
-        *sum = (u64::from_le_bytes(*sum) + u64::from_le_bytes(*count)).to_le_bytes();
+        last += size * usize::from(is_new);
+        if counts && let Some(place) = rows[last..last + size].last_chunk_mut() {
+            *place = sum.to_le_bytes();
+        }
     }
-    same
+    last + size
 }
 
 #[cfg(test)]

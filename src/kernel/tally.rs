@@ -1,56 +1,128 @@
-//! Counts equal words. So `--count` on plain values sorts bare words, and widens only distinct ones.
+//! Counts equal words, by sorting those that are not frequent.
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use rayon::prelude::*;
 
+use super::frequent::Frequent;
+use super::{Slabs, sort};
+
+use crate::error::Result;
 use crate::record::Shape;
+use crate::simd::{CHOSEN, Word, dispatch};
 
 /// The words in a task: enough to hide its cost.
 const PIECE_LEN: usize = 1 << 15;
 
-/// Writes a row for each distinct word of the sorted `words`: its key in `memcmp` order, then its
-/// count as a little-endian `u64`. Returns the length of those rows in bytes.
-pub fn tally(word: Shape, words: &[u8], rows: &mut [u8]) -> usize {
-    match word.row_bytes {
-        1 => tally_words::<1>(words.as_chunks().0, rows),
-        2 => tally_words::<2>(words.as_chunks().0, rows),
-        4 => tally_words::<4>(words.as_chunks().0, rows),
-        _ => tally_words::<8>(words.as_chunks().0, rows),
-    }
+/// Words that are compared with their successors at once.
+const GROUP: usize = 64;
+
+/// Hands `slabs` a row for each distinct one of `words`, in order, and as many at a time as fit
+/// `rows`. A row is the key in `memcmp` order, then its count as a little-endian `u64`. The other
+/// arguments are those of [`sort`].
+pub fn tally(
+    word: Shape,
+    words: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    rows: &mut [u8],
+    slabs: Slabs,
+) -> Result<()> {
+    let tally = match word.row_bytes {
+        1 => tally_words::<u8>,
+        2 => tally_words::<u16>,
+        4 => tally_words::<u32>,
+        _ => tally_words::<u64>,
+    };
+    tally(word, words, room, scratch, rows, slabs)
 }
 
-fn tally_words<const N: usize>(words: &[[u8; N]], mut rows: &mut [u8]) -> usize {
-    // Each piece starts where a key does, so some are longer and some empty.
-    let starts = (PIECE_LEN..words.len()).step_by(PIECE_LEN);
-    let starts = starts.map(|at| at + words[at..].partition_point(|word| *word == words[at - 1]));
-    let cuts: Vec<usize> = [0].into_iter().chain(starts).chain([words.len()]).collect();
-    let pieces: Vec<_> = cuts.windows(2).map(|cut| &words[cut[0]..cut[1]]).collect();
-
-    let distinct = |piece: &&[[u8; N]]| {
-        piece.windows(2).filter(|pair| pair[0] != pair[1]).count() + piece.len().min(1)
+fn tally_words<W: Word>(
+    word: Shape,
+    words: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    rows: &mut [u8],
+    slabs: Slabs,
+) -> Result<()> {
+    let sifted = Frequent::<W>::sift(cast_slice(words), cast_slice_mut(room));
+    let (words, room) = match sifted {
+        Some((_, len)) => (
+            &mut room[..len * word.row_bytes],
+            &mut words[..len * word.row_bytes],
+        ),
+        None => (words, room),
     };
-    let sizes: Vec<usize> = pieces
-        .par_iter()
-        .map(|piece| distinct(piece) * (N + 8))
-        .collect();
-    let places = sizes
-        .iter()
-        .map(|&size| rows.split_off_mut(..size).expect("room for a row a word"));
-    places
-        .collect::<Vec<_>>()
-        .into_par_iter()
-        .zip(pieces)
-        .for_each(|(rows, piece)| {
-            for (row, equals) in rows
-                .chunks_exact_mut(N + 8)
-                .zip(piece.chunk_by(|a, b| a == b))
-            {
-                let mut key = equals[0];
-                key.reverse();
-                row[..N].copy_from_slice(&key);
-                row[N..].copy_from_slice(&(equals.len() as u64).to_le_bytes());
-            }
-        });
-    sizes.iter().sum()
+    let frequent = sifted.as_ref().map(|(frequent, _)| frequent);
+    let sink = &mut |sorted: &mut [u8]| {
+        let most_rows = rows.len() / (word.row_bytes + size_of::<u64>());
+        between_keys(cast_slice(sorted), most_rows)
+            .try_for_each(|sorted| (slabs.sink)(write_all_rows(sorted, frequent, rows)))
+    };
+    sort(word, words, room, scratch, Slabs { sink, ..slabs })
+}
+
+fn write_all_rows<'a, W: Word>(
+    sorted: &[W],
+    frequent: Option<&Frequent<W>>,
+    rows: &'a mut [u8],
+) -> &'a mut [u8] {
+    let row_bytes = size_of::<W>() + size_of::<u64>();
+    let pieces: Vec<_> = between_keys(sorted, PIECE_LEN).collect();
+    let size_bytes = |piece: &&[W]| dispatch!(CHOSEN.1, _ => distinct(piece)) * row_bytes;
+    let sizes: Vec<usize> = pieces.par_iter().map(size_bytes).collect();
+    let mut rest = &mut *rows;
+    let place = |&size| rest.split_off_mut(..size).expect("room for a row a word");
+    let places: Vec<_> = sizes.iter().map(place).collect();
+    let tasks = pieces.into_par_iter().zip(places);
+    tasks.for_each(|(piece, rows)| dispatch!(CHOSEN.1, _ => write_rows(piece, frequent, rows)));
+    &mut rows[..sizes.iter().sum()]
+}
+
+/// Cuts sorted words into pieces of `len`, and then all copies of the last of those.
+fn between_keys<W: Word>(mut words: &[W], len: usize) -> impl Iterator<Item = &[W]> {
+    std::iter::from_fn(move || {
+        let last = *words[..len.min(words.len())].last()?;
+        words.split_off(..words.partition_point(|&word| word <= last))
+    })
+}
+
+#[inline(always)]
+fn distinct<W: Word>(words: &[W]) -> usize {
+    let mut count = 1;
+    for (a, b) in words.iter().zip(&words[1..]) {
+        count += usize::from(a != b);
+    }
+    count
+}
+
+/// Finds the ends of keys as the bits of a mask, since a branch for each word would be mispredicted.
+#[inline(always)]
+fn write_rows<W: Word>(words: &[W], frequent: Option<&Frequent<W>>, rows: &mut [u8]) {
+    let (mut rows, mut start) = (rows, 0);
+    let mut write = |last: usize| {
+        let size = size_of::<W>();
+        let row = rows.split_off_mut(..size + size_of::<u64>());
+        let (key, count) = row.expect("a row for each key").split_at_mut(size);
+        key.copy_from_slice(&words[last].widen().to_be_bytes()[8 - size..]);
+        let sifted = frequent.map_or(0, |frequent| frequent.copies(words[last]));
+        count.copy_from_slice(&((last + 1 - start) as u64 + sifted).to_le_bytes());
+        start = last + 1;
+    };
+    let (groups, rest) = words[1..].as_chunks::<GROUP>();
+    for (first, successors) in (0..).step_by(GROUP).zip(groups) {
+        let mut lasts = 0_u64;
+        for (at, word) in words[first..][..GROUP].iter().enumerate() {
+            lasts |= u64::from(*word != successors[at]) << at;
+        }
+        while lasts != 0 {
+            write(first + lasts.trailing_zeros() as usize);
+            lasts &= lasts - 1;
+        }
+    }
+    let is_last = |&at: &usize| words.get(at + 1) != Some(&words[at]);
+    (words.len() - 1 - rest.len()..words.len())
+        .filter(is_last)
+        .for_each(write);
 }
 
 #[cfg(test)]
@@ -58,6 +130,38 @@ mod tests {
     use std::collections::BTreeMap;
 
     use super::*;
+    use crate::kernel::scratch_len;
+
+    fn check(words: &[u32], most_rows: usize) {
+        let mut counts = BTreeMap::new();
+        for word in words {
+            *counts.entry(word).or_insert(0_u64) += 1;
+        }
+        let row =
+            |(word, count): (&u32, u64)| [&word.to_be_bytes()[..], &count.to_le_bytes()].concat();
+        let expected: Vec<u8> = counts.into_iter().flat_map(row).collect();
+
+        let word = Shape {
+            key_bytes: 4,
+            row_bytes: 4,
+        };
+        let (mut words, mut room, mut found) = (words.to_vec(), words.to_vec(), Vec::new());
+        let sink = &mut |rows: &mut [u8]| {
+            found.extend_from_slice(rows);
+            Ok(())
+        };
+        let (len, slabs) = (
+            words.len(),
+            Slabs {
+                row_count: 50_000,
+                sink,
+            },
+        );
+        let (mut scratch, mut rows) = (vec![0; scratch_len(word, len)], vec![0; 12 * most_rows]);
+        let (words, room) = (cast_slice_mut(&mut words), cast_slice_mut(&mut room));
+        tally(word, words, room, &mut scratch, &mut rows, slabs).unwrap();
+        assert!(found == expected, "{len} words, {most_rows} rows at a time");
+    }
 
     #[test]
     fn counts_are_a_maps_across_pieces() {
@@ -70,28 +174,23 @@ mod tests {
             (100_000, 40_000),
             (PIECE_LEN, u32::MAX),
         ] {
-            let mut words: Vec<u32> = (0..len).map(|_| random.u32(..keys)).collect();
-            words.sort_unstable();
-            let mut counts = BTreeMap::new();
-            words
-                .iter()
-                .for_each(|word| *counts.entry(word).or_insert(0u64) += 1);
-            let row = |(word, count): (&u32, u64)| {
-                [&word.to_be_bytes()[..], &count.to_le_bytes()].concat()
-            };
-            let mut rows = vec![0; 12 * len];
-            let size = tally(
-                Shape {
-                    key_bytes: 4,
-                    row_bytes: 4,
-                },
-                bytemuck::cast_slice(&words),
-                &mut rows,
-            );
-            assert_eq!(
-                rows[..size],
-                counts.into_iter().flat_map(row).collect::<Vec<_>>()
-            );
+            let words: Vec<u32> = (0..len).map(|_| random.u32(..keys)).collect();
+            for most_rows in [1, 777, len + 1] {
+                check(&words, most_rows);
+            }
+        }
+    }
+
+    /// Zero is also what an empty slot holds, so it comes in as frequent, as rare and not at all.
+    #[test]
+    fn frequent_words_keep_their_counts() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for (least, bits, zeros) in [(0, 22, 0), (1, 22, 2), (1, 4, 1), (1, 4, 0), (0, 0, 0)] {
+            let skewed = |_| least + (random.u32(..1 << bits) >> random.u32(..=bits));
+            let mut words: Vec<u32> = (0..1_100_000).map(skewed).collect();
+            words[..zeros].fill(0);
+            assert!(Frequent::sift(&words, &mut words.clone()).is_some());
+            check(&words, 100_000);
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use fastrand::Rng;
+use fearless_simd::Level;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::patterns::{self, Buffer, PATTERNS};
-use super::simd::back_ends;
-use super::{Shape, merge_on, pack, packed_bound, scratch_len, sort_on};
+use super::{Shape, Slabs, merge_on, pack, packed_bound, scratch_len, sort_on};
+use crate::simd::back_ends;
 
 const fn shape(key_bytes: usize, row_bytes: usize) -> Shape {
     Shape {
@@ -18,11 +19,13 @@ const fn shape(key_bytes: usize, row_bytes: usize) -> Shape {
 }
 
 const WORDS: [Shape; 4] = [shape(1, 1), shape(2, 2), shape(4, 4), shape(8, 8)];
-const ROWS: [Shape; 6] = [
+const ROWS: [Shape; 8] = [
     shape(3, 3),
     shape(16, 16),
+    shape(3, 8),
     shape(4, 12),
     shape(8, 16),
+    shape(6, 24),
     shape(9, 24),
     shape(10, 100),
 ];
@@ -48,19 +51,40 @@ fn scratch(shape: Shape, bytes: usize) -> Vec<u64> {
     vec![u64::MAX; scratch_len(shape, bytes / shape.row_bytes)]
 }
 
+fn sorted_in_slabs(level: Level, shape: Shape, rows: &Buffer, row_count: usize) -> Buffer {
+    let (mut sorted, mut end) = (Buffer::new(rows.len()), 0);
+    let sink = &mut |slab: &mut [u8]| {
+        let parts_keys = end == 0
+            || shape
+                .compare(&sorted[end - shape.row_bytes..], slab)
+                .is_lt();
+        assert!(parts_keys, "a key is in two slabs of {shape:?}");
+        sorted[end..][..slab.len()].copy_from_slice(slab);
+        end += slab.len();
+        slab.fill(0xa5);
+        Ok(())
+    };
+    let (mut room, mut scratch) = (Buffer::new(rows.len()), scratch(shape, rows.len()));
+    let slabs = Slabs { row_count, sink };
+    sort_on(
+        level,
+        shape,
+        &mut rows.clone(),
+        &mut room,
+        &mut scratch,
+        slabs,
+    )
+    .unwrap();
+    assert_eq!(end, rows.len());
+    sorted
+}
+
 /// Sorts the rows, then packs and unpacks the first block of the result.
 fn check_sort(shape: Shape, rows: &Buffer, case: &str) {
     let expected = expected(shape, rows);
     let mut sorted = Buffer::new(0);
     for (name, level) in back_ends() {
-        sorted = Buffer::new(rows.len());
-        sort_on(
-            level,
-            shape,
-            &mut rows.clone(),
-            &mut sorted,
-            &mut scratch(shape, rows.len()),
-        );
+        sorted = sorted_in_slabs(level, shape, rows, rows.len() / shape.row_bytes / 5 + 1);
         assert!(
             *sorted == *expected,
             "{name} sorts {case}, {} bytes of {shape:?}",

@@ -5,10 +5,9 @@
 use std::hint::select_unpredictable;
 use std::ops::{BitXor, Range};
 
-use fearless_simd::dispatch;
-
 use super::{Class, Field, Shape, Type};
-use crate::simd;
+use crate::copy::with_copier;
+use crate::simd::{CHOSEN, dispatch};
 
 /// A stretch of bytes that lies at the same place in every record, and in every row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,6 +79,11 @@ impl Column {
         columns
     }
 
+    /// Whether a copy of the whole record puts this column in its place.
+    pub fn stays(&self) -> bool {
+        self.record_offset == self.row_offset && self.number.is_none() && !self.descending
+    }
+
     /// Moves the column of each item in `source` to the matching item in `target`.
     pub fn apply(&self, direction: Direction, source: &[u8], target: &mut [u8], strides: Strides) {
         let (source_offset, target_offset) = match direction {
@@ -95,8 +99,8 @@ impl Column {
         };
         let Some(number) = self.number else {
             return match self.descending {
-                true => pass.copy(self.bytes, |byte| !byte),
-                false => pass.copy(self.bytes, |byte| byte),
+                true => pass.each(self.bytes, invert),
+                false => with_copier!(self.bytes, copy => pass.each(self.bytes, copy)),
             };
         };
         match self.bytes {
@@ -201,45 +205,19 @@ impl Pass<'_> {
     fn map_swapped<U: Unsigned>(self, convert: impl Fn(U) -> U + Copy) {
         let bytes = size_of::<U>();
         if self.strides.source == bytes && self.strides.target == bytes {
-            dispatch!(simd::level(), _ => map_values(self.source, self.target, convert));
+            dispatch!(CHOSEN.1, _ => map_values(self.source, self.target, convert));
         } else {
             self.each(bytes, move |source, target| {
                 convert(U::load(source)).store(target)
             });
         }
     }
+}
 
-    fn copy(self, bytes: usize, convert: impl Fn(u8) -> u8) {
-        match bytes {
-            1 => self.copy_by::<1>(bytes, convert),
-            2..4 => self.copy_by::<2>(bytes, convert),
-            4..8 => self.copy_by::<4>(bytes, convert),
-            8..16 => self.copy_by::<8>(bytes, convert),
-            16..32 => self.copy_by::<16>(bytes, convert),
-            32..64 => self.copy_by::<32>(bytes, convert),
-            64..128 => self.copy_by::<64>(bytes, convert),
-            _ => self.each(bytes, |source, target| {
-                for (source, target) in source.iter().zip(target) {
-                    *target = convert(*source);
-                }
-            }),
-        }
-    }
-
-    /// Copies from `N` to `2 * N` bytes as the first `N` and the last `N`.
-    fn copy_by<const N: usize>(self, bytes: usize, convert: impl Fn(u8) -> u8) {
-        let piece = |source: &[u8], target: &mut [u8], at: usize| {
-            let piece: [u8; N] = std::array::from_fn(|i| convert(source[at..][..N][i]));
-            target[at..][..N].copy_from_slice(&piece);
-        };
-        if bytes == N {
-            self.each(N, |source, target| piece(source, target, 0));
-        } else {
-            self.each(bytes, |source, target| {
-                piece(source, target, 0);
-                piece(source, target, bytes - N);
-            });
-        }
+#[inline(always)]
+fn invert(source: &[u8], target: &mut [u8]) {
+    for (source, target) in source.iter().zip(target) {
+        *target = !source;
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::column::{Column, Direction, Strides};
 use super::key::uncovered;
 use super::{Class, Field, MAX_RECORD_BYTES, Mode, Shape, Type};
+use crate::copy::with_constant;
 use crate::error::{Error, Result};
 
 /// A count or a position: a little-endian `u64` at the end of a row.
@@ -99,9 +100,7 @@ impl Layout {
             .chunks(tile_count * strides.source)
             .zip(rows.chunks_mut(tile_count * strides.target));
         for ((records, rows), position) in tiles.zip((first_position..).step_by(tile_count)) {
-            for column in &self.columns {
-                column.apply(Direction::Normalise, records, rows, strides);
-            }
+            self.apply(Direction::Normalise, records, rows, strides);
             match self.mode() {
                 Mode::Sort | Mode::Unique => {}
                 Mode::Count => write_trailers(rows, strides.target, std::iter::repeat(1)),
@@ -119,14 +118,26 @@ impl Layout {
             .zip(output.chunks_mut(tile_count * strides.target));
         for (rows, output) in tiles {
             if self.mode() != Mode::Argsort {
-                for column in &self.columns {
-                    column.apply(Direction::Restore, rows, output, strides);
-                }
+                self.apply(Direction::Restore, rows, output, strides);
             }
             if matches!(self.mode(), Mode::Count | Mode::Argsort) {
-                let trailers = rows.chunks_exact(strides.source).map(read_trailer);
-                write_trailers(output, strides.target, trailers);
+                copy_trailers(rows, output, strides);
             }
+        }
+    }
+
+    /// Moves every column of a tile. One copy of it all is quicker than one for each column that stays.
+    fn apply(&self, direction: Direction, source: &[u8], target: &mut [u8], strides: Strides) {
+        let copies = strides.source == strides.target && self.columns.iter().any(Column::stays);
+        if copies {
+            target.copy_from_slice(source);
+        }
+        for column in self
+            .columns
+            .iter()
+            .filter(|column| !(copies && column.stays()))
+        {
+            column.apply(direction, source, target, strides);
         }
     }
 
@@ -137,10 +148,14 @@ impl Layout {
     }
 }
 
-fn read_trailer(row: &[u8]) -> u64 {
-    u64::from_le_bytes(*row.last_chunk().expect("the row has a trailer"))
+fn copy_trailers(rows: &[u8], output: &mut [u8], Strides { source, target }: Strides) {
+    let read = |row: &[u8]| u64::from_le_bytes(*row.last_chunk().expect("the row has a trailer"));
+    with_constant!(source in [12, 16] => with_constant!(target in [8] => {
+        write_trailers(output, target, rows.chunks_exact(source).map(read));
+    }));
 }
 
+#[inline(always)]
 fn write_trailers(items: &mut [u8], item_bytes: usize, trailers: impl Iterator<Item = u64>) {
     for (item, trailer) in items.chunks_exact_mut(item_bytes).zip(trailers) {
         *item.last_chunk_mut().expect("the item has a trailer") = trailer.to_le_bytes();

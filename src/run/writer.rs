@@ -89,7 +89,13 @@ impl<R: Send + 'static> RunWriter<R> {
     pub fn push_rows(&mut self, rows: &[u8]) -> Result<()> {
         let (shape, frames) = (self.shape, self.writer.frames().clone());
         let block_bytes = self.block_rows * shape.row_bytes;
-        let batch_bytes = frames.frame_bytes() / (block_bytes + BLOCK_OVERHEAD_BYTES) * block_bytes;
+        let frame_blocks = frames.frame_bytes() / (block_bytes + BLOCK_OVERHEAD_BYTES);
+        // Batches of one size, and as many for each thread.
+        let block_count = rows.len().div_ceil(block_bytes).max(1);
+        let batch_count = block_count.div_ceil(frame_blocks);
+        let batch_count =
+            batch_count.next_multiple_of(rayon::current_num_threads().min(batch_count));
+        let batch_bytes = block_count.div_ceil(batch_count) * block_bytes;
         // Half of the frames are filled while the other half is being written.
         for rows in rows.chunks(batch_bytes * (frames.frame_count() / 2)) {
             let batches = rows.chunks(batch_bytes).map(|_| Batch::new(frames.take()));

@@ -1,12 +1,15 @@
 //! Stage 6: merges the blocks of the last round as they arrive, window by window.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use super::exchange::Streams;
 use super::{Plan, Workspace};
-use crate::cluster::Rank;
+use crate::cluster::{Post, Rank};
 use crate::error::Result;
+use crate::kernel::row_count;
 use crate::run::Extent;
 use crate::storage::Frames;
-use crate::stream::{Feed, Holder, Window};
+use crate::stream::{Feed, Holder, Relay};
 
 /// Runs `body` while this rank serves blocks, and goes on serving until every rank is done.
 pub fn serving<T>(
@@ -37,22 +40,28 @@ pub fn merge_streams(
     let window_rows = plan.budget.window_rows(streams.len());
     let mut workspace = Workspace::new(plan.shape, window_rows)?;
     let mut feed = Feed::new(streams, plan.shape, &plan.budget, plan.grain);
-    loop {
+    let (relay, used_rows) = (Relay::new(window_rows), AtomicU64::new(0));
+    let mut supply = |post: &mut Post| {
         plan.job.proceed()?;
-        rank.until(|post| {
-            feed.advance(post)
-                .map(|()| Window::is_ready(&feed).then_some(()))
-        })?;
-        let Some(mut window) = Window::take(&mut feed, window_rows) else {
-            return Ok(());
-        };
-        let merge = || {
-            let (rows, used) = workspace.merge(plan, &mut window)?;
-            sink(rows).map(|()| used)
-        };
-        advance(rank.work_while(merge, |post| feed.advance(post))?);
-        window.give_back(&mut feed);
+        feed.advance(post)?;
+        let has_window = relay.supply(&mut feed);
+        match used_rows.swap(0, Ordering::Relaxed) {
+            0 => {}
+            used => advance(used),
+        }
+        feed.advance(post).map(|()| has_window)
+    };
+    let mut merge = || {
+        while let Some(parts) = relay.decode(|window| workspace.decode(plan, window))? {
+            sink(workspace.merge(plan, &parts))?;
+            used_rows.fetch_add(row_count(&parts) as u64, Ordering::Relaxed);
+        }
+        Ok(())
+    };
+    while rank.until(&mut supply)? {
+        rank.work_while(&mut merge, |post| supply(post).map(drop))?;
     }
+    Ok(())
 }
 
 /// Tells the meter how far a merge of all these streams has come.

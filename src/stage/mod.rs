@@ -25,7 +25,7 @@ use plan::Plan;
 use publish::{publish, read_back};
 use reduce::reduce;
 use runs::form_runs;
-use workspace::Workspace;
+use workspace::{Sorter, Workspace};
 use write::{is_one_chunk, merge_into_output, sort_into_output};
 
 use crate::cluster::Rank;

@@ -75,7 +75,12 @@ impl Output {
                 Access::Write,
             )
         };
-        rank.lead(|| open().and_then(|file| file.resize(self.size_bytes)))?;
+        rank.lead(|| {
+            let file = open()?;
+            file.resize(self.size_bytes)?;
+            file.reserve(0..self.size_bytes);
+            Ok(())
+        })?;
         Ok(plan.writer(open()?, Some(self.size_bytes)))
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::publish::changed;
 use super::resume::{Start, resume};
 use super::survey::Survey;
-use super::{Launch, Workspace};
+use super::{Launch, Sorter, Workspace};
 use crate::budget::{Budget, Demand, Grain};
 use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
 use crate::cluster::{Allowance, Dimension, Rank, dimensions};
@@ -64,7 +64,8 @@ impl<'a> Plan<'a> {
             let demand = Demand {
                 record_count: survey.reading.record_count,
                 row_bytes: layout.shape().row_bytes,
-                sort_bytes_per_row: Workspace::bytes_per_row(layout.shape()),
+                sort_bytes_per_row: Sorter::bytes_per_row(&layout),
+                merge_bytes_per_row: Workspace::bytes_per_row(layout.shape()),
                 rank_count: ranks,
                 saved_runs,
             };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Plan, Workspace};
+use super::{Plan, Sorter};
 use crate::checkpoint::{Commit, gaps};
 use crate::cluster::{Bag, Rank, Schedule, concatenate, piece};
 use crate::error::Result;
@@ -73,7 +73,7 @@ fn sort_chunks(
     bag: &mut Bag,
 ) -> Result<Vec<Run>> {
     let longest = chunks.iter().map(|chunk| chunk.end - chunk.start).max();
-    let mut workspace = Workspace::new(plan.shape, longest.unwrap_or(0) as usize)?;
+    let mut sorter = Sorter::new(plan, longest.unwrap_or(0) as usize)?;
     plan.write_runs(rank, |rank, writer| {
         let mut runs = Vec::new();
         while let Some((task, done)) = bag.take(rank)? {
@@ -83,11 +83,14 @@ fn sort_chunks(
                 chunks.len() as u64,
             );
             let input = chunks[task as usize].clone();
+            // The next chunk loads once this one has left the page cache, and so reuses its pages.
+            let chunk = rank.work(|| {
+                let chunk = sorter.load(input.clone())?;
+                plan.input.release(input.clone()).map(|()| chunk)
+            })?;
             let sort = || {
-                let (rows, chunk) = workspace.sort(plan, input.clone())?;
-                plan.input.release(input.clone())?;
                 writer.begin(input.start, 0);
-                writer.push_rows(rows)?;
+                sorter.sort(|rows| writer.push_rows(rows))?;
                 let run = Run {
                     input,
                     level: 0,

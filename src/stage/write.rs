@@ -7,12 +7,13 @@ use super::merge::{merge_streams, progress, serving};
 use super::output::{Output, ShareWriter};
 use super::runs::total;
 use super::shares::split;
-use super::{Plan, Workspace};
+use super::{Plan, Sorter};
 use crate::checkpoint::Commit;
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
 use crate::run::Run;
+use crate::storage::Buffer;
 
 /// Splits `runs`, exchanges them, and merges them into the `missing` ranges of the output.
 pub fn merge_into_output(
@@ -57,29 +58,56 @@ pub fn merge_into_output(
 
 /// Whether one rank can sort the whole input at once, so that runs would save nothing.
 pub fn is_one_chunk(plan: &Plan, saved: &[Run], rank: &Rank) -> bool {
-    rank.count() == 1
-        && saved.is_empty()
-        && plan.input.record_count() <= plan.budget.chunk_rows as u64
+    let sort_bytes = Sorter::bytes_per_row(&plan.layout);
+    let held_bytes = if plan.reduces() {
+        plan.shape.row_bytes
+    } else {
+        0
+    };
+    let most_rows = plan.budget.chunk_rows * sort_bytes / (sort_bytes + held_bytes);
+    rank.count() == 1 && saved.is_empty() && plan.input.record_count() <= most_rows as u64
 }
 
 /// Sorts the whole input in memory, and writes it out.
 pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
-    let record_count = plan.input.record_count();
-    let mut workspace = Workspace::new(plan.shape, record_count as usize)?;
-    let (rows, chunk) = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
-        rank.work(|| workspace.sort(plan, 0..record_count))
+    let (record_count, row_bytes) = (plan.input.record_count(), plan.shape.row_bytes);
+    let mut sorter = Sorter::new(plan, record_count as usize)?;
+    let (chunk, reduced) = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
+        rank.work(|| {
+            let chunk = sorter.load(0..record_count)?;
+            // The output's header and length need the number of keys first.
+            let reduced = plan.reduces().then(|| hold(plan, &mut sorter));
+            Ok((chunk, reduced.transpose()?))
+        })
     })?;
     plan.job.proceed()?;
-    let output = Output::new(plan, (rows.len() / plan.shape.row_bytes) as u64);
+    let key_count = reduced.as_ref().map(|rows| (rows.len() / row_bytes) as u64);
+    let output = Output::new(plan, key_count.unwrap_or(record_count));
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
         let mut writer = output.open(plan, rank)?;
         rank.work(|| {
             writer.commit([Commit::Chunk(chunk)]);
             let mut all = ShareWriter::new(plan, output, &mut writer, 0..output.size_bytes);
             all.push_header()?;
-            all.push_rows(rows)?;
+            match reduced {
+                Some(rows) => all.push_rows(&rows)?,
+                None => sorter.sort(|rows| all.push_rows(rows))?,
+            }
             drop(all);
             writer.finish().map(|()| output)
         })
     })
+}
+
+/// All that `sorter` makes of the input.
+fn hold(plan: &Plan, sorter: &mut Sorter) -> Result<Buffer> {
+    let mut held = Buffer::new(plan.input.record_count() as usize * plan.shape.row_bytes)?;
+    let mut len = 0;
+    sorter.sort(|rows| {
+        held[len..][..rows.len()].copy_from_slice(rows);
+        len += rows.len();
+        Ok(())
+    })?;
+    held.truncate(len);
+    Ok(held)
 }

@@ -252,6 +252,11 @@ impl Handle for DiskFile {
         self.cached.set_len(size_bytes)
     }
 
+    fn reserve(&self, range: Range<u64>) {
+        let mode = rustix::fs::FallocateFlags::empty();
+        rustix::fs::fallocate(&self.cached, mode, range.start, range.end - range.start).ok();
+    }
+
     fn sync(&self) -> io::Result<()> {
         self.cached.sync_data()?;
         // NFS and Lustre may report a full disk only at a close, which `drop` would ignore.

@@ -86,6 +86,11 @@ impl File {
         self.handle.resize(size_bytes).cannot("write", &self.path)
     }
 
+    /// Allocates a range, and extends the file to its end, if the filesystem can and has the room.
+    pub fn reserve(&self, range: Range<u64>) {
+        self.handle.reserve(range);
+    }
+
     /// Makes what was written durable.
     pub fn sync(&self) -> Result<()> {
         self.handle.sync().cannot("write", &self.path)

@@ -73,6 +73,9 @@ pub trait Handle: Send + Sync {
     fn size_bytes(&self) -> io::Result<u64>;
     /// Cuts or extends the file.
     fn resize(&self, size_bytes: u64) -> io::Result<()>;
+    /// Allocates a range, and extends the file to its end, if the filesystem can and has the room.
+    /// Writes to allocated blocks run side by side, where others would wait for each other.
+    fn reserve(&self, range: Range<u64>);
     /// Makes what was written durable, and reports any write that failed late.
     fn sync(&self) -> io::Result<()>;
     /// Locks the file until it is closed. False if another process is known to hold the lock.

@@ -5,10 +5,15 @@
 
 use std::io;
 use std::mem;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{File, Frame, Frames, Lane, Pending, Shared, in_background};
 use crate::error::{Context, Error, Result};
+
+/// A file that grows is reserved an eighth ahead, which the bound on scratch space has room for,
+/// and at most this much.
+const MOST_AHEAD_BYTES: u64 = 64 << 20;
 
 /// Makes a batch of commit records durable.
 type Log<R> = Box<dyn Fn(Vec<R>) -> Result<()> + Send + Sync>;
@@ -21,6 +26,9 @@ pub struct Writer<R: Send + 'static> {
     writes: Vec<Pending<()>>,
     committer: Option<Pending<()>>,
     unsynced_bytes: usize,
+    /// In a file that grows: the end of what is written, and the end of what is reserved.
+    written_end: u64,
+    reserved_end: u64,
 }
 
 struct State<R> {
@@ -69,6 +77,8 @@ impl<R: Send + 'static> Writer<R> {
             writes: Vec::new(),
             committer: None,
             unsynced_bytes: 0,
+            written_end: 0,
+            reserved_end: 0,
         }
     }
 
@@ -80,10 +90,17 @@ impl<R: Send + 'static> Writer<R> {
     /// Starts writing `frame`. The error may be that of an earlier write.
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
         self.unsynced_bytes += frame.len();
-        let state = self.shared.clone();
+        let (state, end) = (self.shared.clone(), offset + frame.len() as u64);
+        let ahead = state
+            .size_bytes
+            .is_none()
+            .then(|| self.grow_to(end))
+            .flatten();
         let write = move || {
             state.attempt(|| {
-                if Some(offset + frame.len() as u64) == state.size_bytes {
+                if let Some(ahead) = ahead {
+                    state.file.reserve(ahead);
+                } else if Some(end) == state.size_bytes {
                     state.check_size()?;
                 }
                 state.file.write_at(&frame, offset)
@@ -121,7 +138,20 @@ impl<R: Send + 'static> Writer<R> {
     /// Waits until every commit is in the log.
     pub fn finish(mut self) -> Result<()> {
         self.drain();
-        self.shared.health()
+        self.shared.health()?;
+        if self.reserved_end > self.written_end {
+            self.shared.file.resize(self.written_end)?;
+        }
+        Ok(())
+    }
+
+    /// Notes a write up to `end`, and returns the range to reserve first, if one is due.
+    fn grow_to(&mut self, end: u64) -> Option<Range<u64>> {
+        self.written_end = end;
+        (end > self.reserved_end).then(|| {
+            let ahead = end + (end / 8).min(MOST_AHEAD_BYTES);
+            mem::replace(&mut self.reserved_end, ahead)..ahead
+        })
     }
 
     fn drain(&mut self) {

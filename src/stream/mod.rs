@@ -6,6 +6,7 @@
 
 mod feed;
 mod holder;
+mod relay;
 mod window;
 
 use std::ops::Range;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use feed::Feed;
 pub use holder::Holder;
+pub use relay::Relay;
 pub use window::Window;
 
 use crate::run::FileId;

@@ -98,8 +98,8 @@ impl Window {
         parts.collect()
     }
 
-    /// Finds the part of a stream's `decoded` rows that is new and inside the window, and keeps the
-    /// block that has rows beyond. Only its last can.
+    /// Finds the part of a stream's `decoded` rows that is new and inside the window, and notes how
+    /// much of its last block that uses. No other can have rows beyond.
     fn cut(
         &mut self,
         stream: usize,
@@ -107,33 +107,29 @@ impl Window {
         decoded: Range<usize>,
         whole_keys: bool,
     ) -> Result<Range<usize>> {
-        let mut blocks = std::mem::take(&mut self.blocks[stream]);
+        let blocks = &mut self.blocks[stream];
         let start = decoded.start + blocks.first().map_or(0, |queued| queued.used_rows);
-        let Some(bound) = &self.end else {
-            return Ok(start..decoded.end);
-        };
-        let end = partition_point(start as u64..decoded.end as u64, |row| {
-            Ok(
-                match self
-                    .shape
-                    .compare(&rows[row as usize * self.shape.row_bytes..], &bound.key)
-                {
+        let is_inside = |row: u64| {
+            let row = &rows[row as usize * self.shape.row_bytes..];
+            Ok(self
+                .end
+                .as_ref()
+                .is_none_or(|bound| match self.shape.compare(row, &bound.key) {
                     Ordering::Equal => !whole_keys && stream <= bound.stream,
                     order => order.is_lt(),
-                },
-            )
-        })? as usize;
-        if let Some(mut last) = blocks.pop().filter(|_| end < decoded.end) {
+                }))
+        };
+        let end = partition_point(start as u64..decoded.end as u64, is_inside)? as usize;
+        if let Some(last) = blocks.last_mut() {
             last.used_rows = last.block.row_count() - (decoded.end - end);
-            self.blocks[stream].push(last);
         }
         Ok(start..end)
     }
 
     /// Returns the blocks that [`decode`](Self::decode) did not use up.
     pub fn give_back(self, feed: &mut Feed) {
-        for (stream, mut left) in self.blocks.into_iter().enumerate() {
-            if let Some(queued) = left.pop() {
+        for (stream, mut blocks) in self.blocks.into_iter().enumerate() {
+            if let Some(queued) = blocks.pop_if(|last| last.used_rows < last.block.row_count()) {
                 feed.push_front(stream, queued);
             }
         }

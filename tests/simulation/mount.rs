@@ -205,6 +205,12 @@ impl Handle for OpenFile {
         })
     }
 
+    fn reserve(&self, range: Range<u64>) {
+        if self.size_bytes().is_ok_and(|size| size < range.end) {
+            self.resize(range.end).ok();
+        }
+    }
+
     fn sync(&self) -> io::Result<()> {
         let pid = self.node.pid;
         let sync = |world: &mut World| {

@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use fearless_simd::u8x32;
 
 use super::Malformed;
-use crate::kernel::simd::{Word, bit_width};
+use crate::simd::{Word, bit_width, prefetch_ahead};
 
 /// The most words in a group. A full group packs to a whole number of vectors at every width.
 pub const GROUP: usize = 256;
@@ -75,11 +75,14 @@ impl<S: Simd, W: Word> Column<S, W> {
         let mut places = body.chunks_exact_mut(VECTOR_BYTES);
         let (mut pending, mut filled) = (zero, 0);
         for words in words.chunks_exact(Self::LANES) {
+            prefetch_ahead(words.as_ptr(), 0);
             let difference = self.difference(words, &mut earlier);
             pending |= difference << filled;
             filled += width;
             if filled >= Self::BITS {
-                pending.to_bytes().store_slice(places.next()?);
+                let place = places.next()?;
+                prefetch_ahead(place.as_ptr(), 0);
+                pending.to_bytes().store_slice(place);
                 filled -= Self::BITS;
                 pending = if filled == 0 {
                     zero
@@ -119,6 +122,7 @@ impl<S: Simd, W: Word> Column<S, W> {
         let mask = W::truncate(((1_u128 << width) - 1) as u64);
         let (mut current, mut used) = (Self::load(simd, vectors.next()), 0);
         for words in words.chunks_exact_mut(Self::LANES) {
+            prefetch_ahead(words.as_ptr(), 0);
             let mut difference = current >> used;
             used += width;
             if used >= Self::BITS {
@@ -139,6 +143,8 @@ impl<S: Simd, W: Word> Column<S, W> {
 
     #[inline(always)]
     fn load(simd: S, bytes: Option<&[u8]>) -> W::Vector256<S> {
-        Bytes::from_bytes(u8x32::from_slice(simd, bytes.unwrap_or(&[0; VECTOR_BYTES])))
+        let bytes = bytes.unwrap_or(&[0; VECTOR_BYTES]);
+        prefetch_ahead(bytes.as_ptr(), 0);
+        Bytes::from_bytes(u8x32::from_slice(simd, bytes))
     }
 }

@@ -8,9 +8,9 @@ use fearless_simd::{Level, Simd};
 use super::bits::{Base, Column, GROUP};
 use super::compressor::{self, Method};
 use super::{Codec, Malformed};
-use crate::kernel::copy::with_copier;
-use crate::kernel::simd::dispatch;
+use crate::copy::with_copier;
 use crate::record::Shape;
+use crate::simd::dispatch;
 
 thread_local! {
     /// The middles of one block, end to end, on their way to or from zstd.
@@ -18,7 +18,7 @@ thread_local! {
 }
 
 /// Where the columns are in a row.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Layout {
     row_bytes: usize,
     head_bytes: usize,
@@ -26,6 +26,13 @@ pub struct Layout {
 }
 
 impl Layout {
+    /// The commonest: a 64-bit key, and a value, count or position. As a constant it is vectorised.
+    const PAIR: Self = Self {
+        row_bytes: 16,
+        head_bytes: 8,
+        has_tail: true,
+    };
+
     pub fn of(shape: Shape) -> Self {
         let head_bytes = shape.key_bytes.min(8);
         Self {
@@ -71,7 +78,10 @@ impl Layout {
         room: &mut [u8],
     ) -> Option<(Codec, usize)> {
         let mut rest = &mut *room;
-        dispatch!(level, simd => self.pack_numbers(simd, first, rows, &mut rest))?;
+        dispatch!(level, simd => match self {
+            Self::PAIR => Self::PAIR.pack_numbers(simd, first, rows, &mut rest),
+            _ => self.pack_numbers(simd, first, rows, &mut rest),
+        })?;
         let (codec, middles_len) = self.pack_middles(rows, rest)?;
         let unused = rest.len() - middles_len;
         Some((codec, room.len() - unused))
@@ -86,49 +96,36 @@ impl Layout {
         room: &mut &mut [u8],
     ) -> Option<()> {
         let mut heads = Column::new(simd, self.head(first), Base::Previous);
-        let mut numbers = [0; GROUP];
+        let [mut head_room, mut tail_room] = [[0; GROUP]; 2];
         for rows in rows.chunks(GROUP * self.row_bytes) {
             let count = rows.len() / self.row_bytes;
-            let numbers = &mut numbers[..Column::<S, u64>::padded_len(count)];
-            self.read_column(
-                rows,
-                numbers,
-                #[inline(always)]
-                |row| self.head(row),
-            );
-            heads.pack(numbers, room)?;
+            let numbers = head_room.iter_mut().zip(&mut tail_room);
+            for ((head, tail), row) in numbers.zip(rows.chunks_exact(self.row_bytes)) {
+                *head = self.head(row);
+                *tail = row.last_chunk().map_or(0, |&tail| u64::from_le_bytes(tail));
+            }
+            heads.pack(pad::<S>(&mut head_room, count), room)?;
             if self.has_tail {
-                let tail = |row: &[u8]| {
-                    row.last_chunk()
-                        .map_or(0, |&bytes| u64::from_le_bytes(bytes))
-                };
-                self.read_column(rows, numbers, tail);
-                let least = numbers
-                    .iter()
-                    .fold(u64::MAX, |least, &tail| least.min(tail));
+                let tails = pad::<S>(&mut tail_room, count);
+                let least = tails.iter().fold(u64::MAX, |least, &tail| least.min(tail));
                 room.split_off_mut(..8)?
                     .copy_from_slice(&least.to_le_bytes());
-                Column::new(simd, least, Base::Fixed).pack(numbers, room)?;
+                Column::new(simd, least, Base::Fixed).pack(tails, room)?;
             }
         }
         Some(())
     }
 
-    /// Reads a number from each row, and repeats the last to fill `numbers`.
-    #[inline(always)]
-    fn read_column(self, rows: &[u8], numbers: &mut [u64], read: impl Fn(&[u8]) -> u64) {
-        let (own, padding) = numbers.split_at_mut(rows.len() / self.row_bytes);
-        for (number, row) in own.iter_mut().zip(rows.chunks_exact(self.row_bytes)) {
-            *number = read(row);
-        }
-        padding.fill(own[own.len() - 1]);
-    }
-
+    /// `None` also if the middles would be copied for a gain of under a 32nd.
     fn pack_middles(self, rows: &[u8], room: &mut [u8]) -> Option<(Codec, usize)> {
         let size = self.middle().len();
         let len = rows.len() / self.row_bytes * size;
         if len == 0 {
             return Some((Codec::Bits, 0));
+        }
+        let method = Method::for_items(rows, self.row_bytes, self.middle());
+        if method.is_none() && room.len() < len + rows.len() / 32 {
+            return None;
         }
         let place = room.get_mut(..len)?;
         let rows = rows.chunks_exact(self.row_bytes);
@@ -137,7 +134,7 @@ impl Layout {
                 copy(&row[self.middle()], place);
             }
         });
-        let Some(method) = Method::for_items(place, size) else {
+        let Some(method) = method else {
             return Some((Codec::Bits, len));
         };
         MIDDLES.with_borrow_mut(|middles| {
@@ -160,7 +157,10 @@ impl Layout {
         mut packed: &[u8],
         rows: &mut [u8],
     ) -> Result<(), Malformed> {
-        dispatch!(level, simd => self.unpack_numbers(simd, first, &mut packed, rows))?;
+        dispatch!(level, simd => match self {
+            Self::PAIR => Self::PAIR.unpack_numbers(simd, first, &mut packed, rows),
+            _ => self.unpack_numbers(simd, first, &mut packed, rows),
+        })?;
         let len = rows.len() / self.row_bytes * self.middle().len();
         if codec == Codec::Zstd {
             MIDDLES.with_borrow_mut(|middles| {
@@ -184,19 +184,20 @@ impl Layout {
         rows: &mut [u8],
     ) -> Result<(), Malformed> {
         let mut heads = Column::new(simd, self.head(first), Base::Previous);
-        let mut numbers = [0; GROUP];
+        let [mut head_room, mut tail_room] = [[0; GROUP]; 2];
         for rows in rows.chunks_mut(GROUP * self.row_bytes) {
-            let numbers = &mut numbers[..Column::<S, u64>::padded_len(rows.len() / self.row_bytes)];
-            heads.unpack(packed, numbers)?;
-            for (row, &head) in rows.chunks_exact_mut(self.row_bytes).zip(&*numbers) {
-                self.set_head(row, head);
-            }
+            let len = Column::<S, u64>::padded_len(rows.len() / self.row_bytes);
+            heads.unpack(packed, &mut head_room[..len])?;
             if self.has_tail {
                 let (&least, rest) = packed.split_first_chunk().ok_or(Malformed)?;
                 *packed = rest;
                 Column::new(simd, u64::from_le_bytes(least), Base::Fixed)
-                    .unpack(packed, numbers)?;
-                for (row, tail) in rows.chunks_exact_mut(self.row_bytes).zip(&*numbers) {
+                    .unpack(packed, &mut tail_room[..len])?;
+            }
+            let numbers = head_room.iter().zip(&tail_room);
+            for (row, (&head, tail)) in rows.chunks_exact_mut(self.row_bytes).zip(numbers) {
+                self.set_head(row, head);
+                if self.has_tail {
                     row[self.row_bytes - 8..].copy_from_slice(&tail.to_le_bytes());
                 }
             }
@@ -215,4 +216,12 @@ impl Layout {
             });
         }
     }
+}
+
+/// The first `count` numbers, with the last repeated up to a whole vector.
+#[inline(always)]
+fn pad<S: Simd>(numbers: &mut [u64; GROUP], count: usize) -> &[u64] {
+    let (last, len) = (numbers[count - 1], Column::<S, u64>::padded_len(count));
+    numbers[count..len].fill(last);
+    &numbers[..len]
 }

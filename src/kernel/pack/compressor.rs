@@ -1,6 +1,7 @@
 //! zstd, and the cheap probes that say where it is worth its time.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use zstd::zstd_safe::{CCtx, CParameter, DCtx, ParamSwitch, ResetDirective};
 
@@ -17,12 +18,12 @@ pub enum Method {
 }
 
 impl Method {
-    /// The method that repays its time on `items` of `size` bytes, if either does.
-    pub fn for_items(items: &[u8], size: usize) -> Option<Self> {
-        if repeats(items, size) >= PAIRS / 2 {
+    /// The method that repays its time on a `part` of `items` of `size` bytes, if either does.
+    pub fn for_items(items: &[u8], size: usize, part: Range<usize>) -> Option<Self> {
+        if repeats(items, size, part.clone()) >= PAIRS / 2 {
             return Some(Self::Matches);
         }
-        let sample = sample(items)?;
+        let sample = sample(items, size, part)?;
         if is_mostly_padding(&sample) {
             Some(Self::Matches)
         } else {
@@ -76,13 +77,13 @@ pub fn decompress(frame: &[u8], bytes: &mut [u8]) -> Result<(), Malformed> {
     }
 }
 
-/// How many of [`PAIRS`] items of `size` bytes, spread over `items`, equal the next.
+/// How many of [`PAIRS`] items of `size` bytes, spread over `items`, have the next one's `part`.
 #[inline]
-pub fn repeats(items: &[u8], size: usize) -> usize {
+pub fn repeats(items: &[u8], size: usize, part: Range<usize>) -> usize {
     let pair_count = (items.len() / size).saturating_sub(1);
     let is_repeat = |&pair: &usize| {
         let (first, rest) = items[pair * pair_count / PAIRS * size..].split_at(size);
-        rest.starts_with(first)
+        first[part.clone()] == rest[part.clone()]
     };
     if pair_count == 0 {
         0
@@ -92,11 +93,20 @@ pub fn repeats(items: &[u8], size: usize) -> usize {
 }
 
 /// `None` if there are too few bytes to be worth a frame.
-fn sample(bytes: &[u8]) -> Option<Sample> {
+fn sample(items: &[u8], size: usize, part: Range<usize>) -> Option<Sample> {
     let mut sample = Sample::default();
-    let spacing = bytes.len() / sample.len();
+    let spacing = items.len() / size * part.len() / sample.len();
+    if spacing < sample[0].len() {
+        return None;
+    }
     for (index, stretch) in sample.iter_mut().enumerate() {
-        *stretch = *bytes[index * spacing..][..spacing].first_chunk()?;
+        let (mut at, mut rest) = (index * spacing, &mut stretch[..]);
+        while !rest.is_empty() {
+            let bytes = &items[at / part.len() * size..][part.clone()][at % part.len()..];
+            let len = bytes.len().min(rest.len());
+            rest[..len].copy_from_slice(&bytes[..len]);
+            (at, rest) = (at + len, &mut rest[len..]);
+        }
     }
     Some(sample)
 }
@@ -130,7 +140,7 @@ mod tests {
         const SIZE: usize = 82;
         let mut random = fastrand::Rng::with_seed(1);
         let noise: Vec<_> = (0..160 * SIZE).map(|_| random.u8(..)).collect();
-        assert_eq!(Method::for_items(&noise, SIZE), None);
+        assert_eq!(Method::for_items(&noise, SIZE, 0..SIZE), None);
 
         let text = noise.iter().map(|byte| b'a' + byte % 16).collect();
         let pad = |item: &[u8]| [&item[..10], &[b' '; SIZE - 10]].concat();
@@ -140,7 +150,7 @@ mod tests {
             (padded, Method::Matches, 0.25),
             (noise[..SIZE].repeat(160), Method::Matches, 0.05),
         ] {
-            assert_eq!(Method::for_items(&items, SIZE), Some(method));
+            assert_eq!(Method::for_items(&items, SIZE, 0..SIZE), Some(method));
             assert_eq!(compress(method, &noise, &mut [0; 100]), None);
             let (mut frame, mut bytes) = (noise.clone(), noise.clone());
             let len = compress(method, &items, &mut frame).unwrap();

@@ -34,8 +34,8 @@ use self::bits::{Base, Column, GROUP};
 use self::columns::Layout;
 use self::compressor::Method;
 use super::Malformed;
-use super::simd::{Word, dispatch};
 use crate::record::Shape;
+use crate::simd::{Word, dispatch};
 
 /// The most that packing adds: the codec byte.
 pub const OVERHEAD_BYTES: usize = 1;
@@ -103,7 +103,8 @@ fn pack_words<W: Word>(
     // One jump between repeated words widens a whole group. zstd spends its time and its bytes
     // on each distinct word, so it pays where those are few and the groups are wide all the same.
     let is_wide = len.is_none_or(|len| len > words.len() / 4);
-    if is_wide && compressor::repeats(words, size_of::<W>()) >= compressor::PAIRS - 1 {
+    let size = size_of::<W>();
+    if is_wide && compressor::repeats(words, size, 0..size) >= compressor::PAIRS - 1 {
         return compressor::compress(Method::Matches, words, room).map(|len| (Codec::Zstd, len));
     }
     Some((Codec::Bits, len?))

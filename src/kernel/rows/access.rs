@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use fearless_simd::Level;
 
-use crate::kernel::copy::with_copier;
-use crate::kernel::simd::{LINE_BYTES, bit_width, prefetch};
+use crate::copy::{with_constant, with_copier};
 use crate::record::Shape;
+use crate::simd::{LINE_BYTES, bit_width, dispatch, prefetch};
 
 /// Rows in flight from memory while rows are visited in the order of their tags.
 pub const AHEAD: usize = 48;
@@ -41,20 +41,47 @@ impl<'a> Rows<'a> {
         (self.index_mask.leading_zeros() - CLEAR_BITS).min(57) as usize
     }
 
-    /// Makes the tag of a row from its index, with the key bits from `bit` on.
+    /// Makes a tag from a row's index and the eight bytes that its key `bit` lies in.
     #[inline]
-    fn tagger(self, bit: usize) -> impl Fn(u64) -> u64 {
+    fn tagger(self, bit: usize) -> impl Fn(u64, u64) -> u64 {
         let width = self.tagged_bits().min(8 * self.shape.key_bytes - bit);
         let mask = !(u64::MAX >> width);
-        move |index| ((self.eight_bytes(index, bit / 8) << (bit % 8)) & mask) >> CLEAR_BITS | index
+        move |index, bytes| ((bytes << (bit % 8)) & mask) >> CLEAR_BITS | index
     }
 
     /// Makes the tags of consecutive rows from `first` on, with the key bits from `bit` on.
     pub(super) fn tag(self, tags: &mut [u64], first: usize, bit: usize) {
         let tagger = self.tagger(bit);
-        for (tag, index) in tags.iter_mut().zip(first as u64..) {
-            prefetch(self.address(index + AHEAD as u64, bit));
-            *tag = tagger(index);
+        dispatch!(self.level, _ => self.scan(first..first + tags.len(), bit / 8,
+            #[inline(always)]
+            |at, bytes| tags[at] = tagger((first + at) as u64, bytes)));
+    }
+
+    /// The first bit where the keys differ, if they do. They have at most 8 bytes.
+    pub(super) fn first_difference(self) -> Option<usize> {
+        let (first, mut differences) = (self.eight_bytes(0, 0), 0);
+        dispatch!(self.level, _ => self.scan(0..self.bytes.len() / self.shape.row_bytes, 0,
+            #[inline(always)]
+            |_, bytes| differences |= bytes ^ first));
+        Some(differences.leading_zeros() as usize).filter(|&bit| bit < 8 * self.shape.key_bytes)
+    }
+
+    /// Visits [`eight_bytes`](Self::eight_bytes) of consecutive rows, counting from 0.
+    #[inline(always)]
+    fn scan(self, rows: Range<usize>, byte: usize, mut visit: impl FnMut(usize, u64)) {
+        let size = self.shape.row_bytes;
+        if size == 16 && byte < 8 {
+            // With constant offsets the loop is vectorised.
+            let rows = &self.bytes.as_chunks::<16>().0[rows];
+            for (at, row) in rows.iter().enumerate() {
+                let [high, low] = bytemuck::cast::<_, [u64; 2]>(*row).map(u64::from_be);
+                visit(at, high << (8 * byte) | low >> 1 >> (63 - 8 * byte));
+            }
+        } else {
+            for (at, index) in (rows.start as u64..rows.end as u64).enumerate() {
+                prefetch(self.address(index + AHEAD as u64, 8 * byte));
+                visit(at, self.eight_bytes(index, byte));
+            }
         }
     }
 
@@ -63,7 +90,8 @@ impl<'a> Rows<'a> {
         let tagger = self.tagger(bit);
         for index in 0..tags.len() {
             self.fetch_ahead(tags, index, bit);
-            tags[index] = tagger(tags[index] & self.index_mask);
+            let row = tags[index] & self.index_mask;
+            tags[index] = tagger(row, self.eight_bytes(row, bit / 8));
         }
     }
 
@@ -153,8 +181,27 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Copies the rows of `tags` to `place`.
-    pub(super) fn gather(self, tags: &[u64], place: &mut [u8]) {
+    /// Copies the rows of `tags` to `place`, and says whether their keys, of at most 8 bytes, ascend.
+    pub(super) fn gather(self, tags: &[u64], place: &mut [u8]) -> bool {
+        let size = self.shape.row_bytes;
+        let beyond_key = 64 - 8 * self.shape.key_bytes;
+        let (mut last, mut descents) = (0, 0);
+        with_constant!(size in [8, 12, 16] => with_copier!(size, copy => {
+            for (&tag, place) in tags.iter().zip(place.chunks_exact_mut(size)) {
+                let start = (tag & self.index_mask) as usize * size;
+                let row = &self.bytes[start..start + size];
+                copy(row, place);
+                let head = row.first_chunk().map(|&head| u64::from_be_bytes(head));
+                let key = head.unwrap_or_else(|| self.eight_bytes(tag, 0)) >> beyond_key;
+                descents += usize::from(key < last);
+                last = key;
+            }
+        }));
+        descents == 0
+    }
+
+    /// Copies the rows of `tags` to `place`, from anywhere in memory.
+    pub(super) fn fetch_and_gather(self, tags: &[u64], place: &mut [u8]) {
         let size = self.shape.row_bytes;
         // The hardware fetches the rest of a long row.
         let lines = size.div_ceil(LINE_BYTES).min(4);

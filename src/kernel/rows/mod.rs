@@ -6,19 +6,24 @@
 
 mod access;
 mod scratch;
+mod short;
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
+use fearless_simd::Level;
 use rayon::prelude::*;
 
 use self::access::AHEAD;
 pub use self::access::Rows;
 pub use self::scratch::scratch_len;
 use self::scratch::{Piece, Tags};
+use super::Slabs;
 use super::pieces::{self, Output};
-use super::simd::prefetch;
 use super::words::{self, Start};
+use crate::error::Result;
+use crate::record::Shape;
+use crate::simd::prefetch;
 
 /// Rows in a task, and in a piece of a merge: its tags fit one grid.
 const TASK_ROWS: usize = 1 << 14;
@@ -33,16 +38,83 @@ const FEW_ROWS: usize = 20;
 /// they are compared.
 const MAX_ROUNDS: u32 = 12;
 
+/// Sorts `rows` slab by slab in `room`, which has the same length.
+pub fn sort(
+    level: Level,
+    shape: Shape,
+    rows: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    slabs: Slabs,
+) -> Result<()> {
+    let is_short = shape.key_bytes <= 8 && rows.len() / shape.row_bytes > 2 * TASK_ROWS;
+    match shape.row_bytes {
+        8 if is_short => short::sort::<8>(level, shape, rows, room, scratch, slabs),
+        12 if is_short => short::sort::<12>(level, shape, rows, room, scratch, slabs),
+        16 if is_short => short::sort::<16>(level, shape, rows, room, scratch, slabs),
+        24 if is_short => short::sort::<24>(level, shape, rows, room, scratch, slabs),
+        _ => Rows::new(level, shape, rows).sort(room, scratch, slabs),
+    }
+}
+
 impl Rows<'_> {
-    /// Writes all the rows to `sorted`, in order.
-    pub fn sort(self, sorted: &mut [u8], scratch: &mut [u64]) {
-        let mut tags = Tags::new(scratch, sorted.len() / self.shape.row_bytes);
+    /// Sorts the tags of all the rows, and gathers a slab at a time.
+    fn sort(self, room: &mut [u8], scratch: &mut [u64], slabs: Slabs) -> Result<()> {
+        let mut tags = Tags::new(scratch, room.len() / self.shape.row_bytes);
+        self.order_all(&mut tags);
+        let mut rest = &*tags.tags;
+        while !rest.is_empty() {
+            let len = slabs.row_count.min(rest.len());
+            let is_equal = |&tag: &u64| self.compare(tag, rest[len - 1], 0).is_eq();
+            let slab;
+            (slab, rest) = rest.split_at(len + rest[len..].partition_point(is_equal));
+            let sorted = &mut room[..slab.len() * self.shape.row_bytes];
+            self.gather_all(slab, sorted);
+            (slabs.sink)(sorted)?;
+        }
+        Ok(())
+    }
+
+    /// Sorts all the rows into `piece`.
+    fn sort_piece(self, mut piece: Piece) {
+        let len = piece.tags.tags.len();
+        if !(FEW_ROWS..=2 * TASK_ROWS).contains(&len) {
+            self.order_all(&mut piece.tags);
+            return self.gather_all(piece.tags.tags, piece.sorted);
+        }
+        let Some(first_bit) = self.first_difference() else {
+            return self.concatenate(&[0..len], piece.sorted);
+        };
+        let Tags {
+            tags,
+            spare,
+            batches,
+        } = &mut piece.tags;
+        self.tag(spare, 0, first_bit);
+        words::sort(self.level, Start::InSpare, spare, tags, batches);
+        self.finish(piece, first_bit);
+    }
+
+    fn order_all(self, tags: &mut Tags) {
         let tasks = tags.tags.par_chunks_mut(TASK_ROWS).enumerate();
         tasks.for_each(|(task, tags)| number(tags, task * TASK_ROWS));
-        self.order(&mut tags, 0, 0);
+        self.order(tags, 0, 0);
+    }
+
+    fn gather_all(self, tags: &[u64], sorted: &mut [u8]) {
         let places = sorted.par_chunks_mut(self.task_rows() * self.shape.row_bytes);
-        let tasks = tags.tags.par_chunks(self.task_rows()).zip(places);
-        tasks.for_each(|(tags, place)| self.gather(tags, place));
+        let tasks = tags.par_chunks(self.task_rows()).zip(places);
+        tasks.for_each(|(tags, place)| self.fetch_and_gather(tags, place));
+    }
+
+    /// Gathers a piece that is in cache, whose sorted tags hold the key bits from `first_bit` on.
+    fn finish(self, mut piece: Piece, first_bit: usize) {
+        // Tied tags of short keys nearly always stand for equal keys, which are then in order.
+        if self.shape.key_bytes <= 8 && self.gather(piece.tags.tags, piece.sorted) {
+            return;
+        }
+        self.settle(&mut piece.tags, first_bit, 0);
+        self.fetch_and_gather(piece.tags.tags, piece.sorted);
     }
 
     /// Writes the rows of the sorted `parts` to `merged`, in order.
@@ -50,7 +122,7 @@ impl Rows<'_> {
         let row_bytes = self.shape.row_bytes;
         let whole = Piece {
             tags: Tags::new(scratch, pieces::row_count(parts)),
-            merged,
+            sorted: merged,
             row_bytes,
         };
         let compare = |a, b| self.compare_rows(a, b);
@@ -58,9 +130,9 @@ impl Rows<'_> {
         pieces::for_each(parts, self.task_rows(), &compare, whole, &merge);
     }
 
-    fn merge_piece(self, parts: &[Range<usize>], mut piece: Piece) {
+    fn merge_piece(self, parts: &[Range<usize>], piece: Piece) {
         if pieces::are_in_order(parts, |a, b| self.compare_rows(a, b)) {
-            return self.concatenate(parts, piece.merged);
+            return self.concatenate(parts, piece.sorted);
         }
         // What the ends of the parts share, all their rows share. Parts out of order differ.
         let ends = |part: &Range<usize>| [part.start as u64, part.end as u64 - 1];
@@ -77,8 +149,7 @@ impl Rows<'_> {
         };
         let tagged: Vec<_> = parts.iter().map(tag).collect();
         words::merge(self.level, piece.tags.spare, &tagged, piece.tags.tags);
-        self.settle(&mut piece.tags, first_bit, 0);
-        self.gather(piece.tags.tags, piece.merged);
+        self.finish(piece, first_bit);
     }
 
     fn compare_rows(self, a: usize, b: usize) -> Ordering {

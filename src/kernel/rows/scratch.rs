@@ -59,10 +59,10 @@ impl Output for Tags<'_> {
     }
 }
 
-/// What a piece of a merge writes to.
+/// What the sort or merge of a piece writes to.
 pub struct Piece<'a> {
     pub tags: Tags<'a>,
-    pub merged: &'a mut [u8],
+    pub sorted: &'a mut [u8],
     pub row_bytes: usize,
 }
 
@@ -70,16 +70,16 @@ impl Output for Piece<'_> {
     fn split(self, row_count: usize) -> (Self, Self) {
         let row_bytes = self.row_bytes;
         let tags = self.tags.split(row_count);
-        let merged = self.merged.split_at_mut(row_count * row_bytes);
+        let sorted = self.sorted.split_at_mut(row_count * row_bytes);
         (
             Self {
                 tags: tags.0,
-                merged: merged.0,
+                sorted: sorted.0,
                 row_bytes,
             },
             Self {
                 tags: tags.1,
-                merged: merged.1,
+                sorted: sorted.1,
                 row_bytes,
             },
         )

@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 
 use super::key::Key;
 use super::network::{self, MAX_VECTOR_BYTES};
-use crate::kernel::simd::dispatch;
+use crate::simd::dispatch;
 
 /// Vectors in a step. Those of two steps take half of AVX2's registers, and leave room to sort.
 const STEP_ROWS: usize = 4;
@@ -132,7 +132,7 @@ mod tests {
     use fearless_simd::{Fallback, f64x8, u32x16, u64x8};
 
     use super::*;
-    use crate::kernel::simd::back_ends;
+    use crate::simd::back_ends;
 
     /// Every pair of lengths to beyond three of the longest steps. The greatest lane ties with the
     /// padding, so the keys are a few, some or very many values up to it.

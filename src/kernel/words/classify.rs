@@ -4,10 +4,10 @@ use fearless_simd::Level;
 
 use super::key::{Bounds, Key};
 use super::{grid, local};
-use crate::kernel::simd::bit_width;
+use crate::simd::bit_width;
 
 /// Each bucket has a cache line being written, so more of them make a slower partition. The most
-/// is still faster than a further pass, so is used where fewer would need one.
+/// is still faster than a further pass.
 pub const MAX_BUCKETS: usize = 2048;
 
 /// Sampled keys for each bucket.
@@ -183,35 +183,39 @@ pub enum Classifier<K> {
 }
 
 impl<K: Key> Classifier<K> {
-    /// A classifier that parts `keys` unless all are equal. The sample is random, so that no input
+    /// A classifier that parts `len` keys unless all are equal. The sample is random, so that no input
     /// is slow but by chance; the sorted result does not depend on it.
-    pub fn for_keys(level: Level, keys: &[K]) -> Self {
-        // Half-full grids on average leave room for chance and for uneven densities.
-        let full_grids = keys.len() / grid::capacity::<K>();
-        let most = if full_grids < MAX_BUCKETS / 2 {
-            MAX_BUCKETS / 2
-        } else {
-            MAX_BUCKETS
-        };
+    pub fn for_keys(level: Level, len: usize, key_at: &dyn Fn(usize) -> K) -> Self {
+        // Fewer buckets make a faster partition, and the few that overflow a grid are split cheaply.
+        let full_grids = len / grid::capacity::<K>();
+
         Self::with_buckets(
             level,
-            keys,
-            (2 * full_grids).next_power_of_two().clamp(64, most),
+            len,
+            key_at,
+            (full_grids * 5 / 4)
+                .next_power_of_two()
+                .clamp(64, MAX_BUCKETS),
         )
     }
 
     /// The same with at most this many buckets, a power of two.
-    pub fn with_buckets(level: Level, keys: &[K], buckets: usize) -> Self {
+    pub fn with_buckets(
+        level: Level,
+        len: usize,
+        key_at: &dyn Fn(usize) -> K,
+        buckets: usize,
+    ) -> Self {
         let mut sample = vec![K::default(); buckets * OVERSAMPLING];
         local::sort(level, &mut sample, |stage, _| {
             let mut random = fastrand::Rng::new();
-            stage.fill_with(|| keys[random.usize(..keys.len())]);
+            stage.fill_with(|| key_at(random.usize(..len)));
         });
         if sample.first() == sample.last() {
             return Self::Tree(Tree::at_quantiles(&sample));
         }
         // The share of the keys that would need a further pass, were these their buckets.
-        let crowd = (grid::capacity::<K>() * sample.len() / keys.len()).max(3 * OVERSAMPLING);
+        let crowd = (grid::capacity::<K>() * sample.len() / len).max(3 * OVERSAMPLING);
         let crowded = |bucket: &dyn Fn(K) -> usize| {
             let buckets = sample.chunk_by(|&a, &b| bucket(a) == bucket(b));
             let crowded = buckets.filter(|keys| keys.len() > crowd && keys.first() != keys.last());

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::local;
-use crate::kernel::simd::Word;
+use crate::simd::Word;
 
 /// Words in a task: enough to pay for clearing and adding up 65,536 counters.
 const TASK_LEN: usize = 1 << 20;

@@ -10,7 +10,7 @@ use fearless_simd::prelude::*;
 
 use super::key::{Bounds, Key};
 use super::network::{self, DEPTH};
-use crate::kernel::simd::{LINE_BYTES, prefetch_ahead, unroll};
+use crate::simd::{LINE_BYTES, prefetch, prefetch_ahead, unroll};
 
 /// Fuller columns waste fewer comparators on padding; at 9 of 16, one in a hundred overflows.
 const MEAN_FILL: usize = 9;
@@ -21,8 +21,8 @@ const ROW_BYTES: usize = 16 << 10;
 /// The slack keeps a column's cells out of each other's cache sets.
 const STRIDE_BYTES: usize = ROW_BYTES + 5 * LINE_BYTES;
 
-/// The size of the cells, with one more row that is written but never read.
-pub const CELLS_BYTES: usize = (DEPTH + 1) * STRIDE_BYTES;
+/// The size of the cells, with one more that is written but never read.
+pub const CELLS_BYTES: usize = DEPTH * STRIDE_BYTES + size_of::<u64>();
 
 /// Keys that are read as eight interleaved streams.
 const TILE_LEN: usize = 8 * 40;
@@ -97,7 +97,7 @@ impl<K: Key> Grid<'_, K> {
         for row in self.cells.chunks_exact_mut(Self::STRIDE).take(DEPTH).rev() {
             row[..columns].fill(bounds.greatest());
         }
-        let spilled = self.drop_in(keys, scale, columns, sorted);
+        let spilled = self.drop_in(simd, keys, scale, columns, sorted);
         let spilled = &mut keys[..spilled];
         spilled.copy_from_slice(&sorted[..spilled.len()]);
 
@@ -125,41 +125,64 @@ impl<K: Key> Grid<'_, K> {
 
     /// Fills the columns. Writes the keys that overflow to `spilled`, and returns their number.
     #[inline(never)]
-    fn drop_in(&mut self, keys: &[K], scale: Scale, columns: usize, spilled: &mut [K]) -> usize {
+    fn drop_in<S: Simd>(
+        &mut self,
+        simd: S,
+        keys: &[K],
+        scale: Scale,
+        columns: usize,
+        spilled: &mut [K],
+    ) -> usize {
+        // It has no vectors, but gains from the scalar instructions that come with them.
+        simd.vectorize(
+            #[inline(always)]
+            || self.fill_columns(keys, scale, columns, spilled),
+        )
+    }
+
+    #[inline(always)]
+    fn fill_columns(
+        &mut self,
+        keys: &[K],
+        scale: Scale,
+        columns: usize,
+        spilled: &mut [K],
+    ) -> usize {
         assert!(columns <= Self::STRIDE);
-        let cells = &mut self.cells[..Self::END + Self::STRIDE];
+        let cells = &mut self.cells[..=Self::END];
         let fills = &mut self.fills[..columns];
         fills.fill(0);
         let mut spilled_count = 0;
         let mut is_clustered = false;
         for tile in keys.chunks(TILE_LEN) {
             let before = spilled_count;
-            let mut claim = |key: K| {
+            let first_cell = cells.as_ptr();
+            let claim = |key: K| {
                 let column = scale.column(key);
-                let row_start = fills[column] as usize;
+                let cell = fills[column] as usize + column;
                 fills[column] += Self::STRIDE as u32;
-                (row_start, column)
+                prefetch(first_cell.wrapping_add(cell));
+                cell
             };
             if is_clustered {
                 visit_spaced(
                     tile,
+                    claim,
                     #[inline(always)]
-                    |key| {
-                        let (row_start, column) = claim(key);
-                        cells[row_start.min(Self::END) + column] = key;
+                    |key, cell| {
+                        cells[cell.min(Self::END)] = key;
                         spilled[spilled_count] = key;
-                        spilled_count += usize::from(row_start >= Self::END);
+                        spilled_count += usize::from(cell >= Self::END);
                     },
                 );
             } else {
                 visit_spaced(
                     tile,
+                    claim,
                     #[inline(always)]
-                    |key| {
-                        let (row_start, column) = claim(key);
-                        if row_start < Self::END {
-                            // SAFETY: a whole row starts there, and `column < columns <= STRIDE`.
-                            unsafe { *cells.get_unchecked_mut(row_start + column) = key };
+                    |key, cell| {
+                        if cell < Self::END {
+                            cells[cell] = key;
                         } else {
                             std::hint::cold_path();
                             spilled[spilled_count] = key;
@@ -178,16 +201,12 @@ impl<K: Key> Grid<'_, K> {
     fn place_spilled(&mut self, spilled: &[K], scale: Scale, sorted: &mut [K]) {
         let places = &mut *self.fills;
         for tile in spilled.chunks(TILE_LEN) {
-            visit_spaced(
-                tile,
-                #[inline(always)]
-                |key| {
-                    let place = &mut places[scale.column(key)];
-                    let index = *place as usize;
-                    *place += 1;
-                    sorted[index] = key;
-                },
-            );
+            let claim = |key| {
+                let place = &mut places[scale.column(key)];
+                *place += 1;
+                *place as usize - 1
+            };
+            visit_spaced(tile, claim, |key, index| sorted[index] = key);
         }
     }
 
@@ -214,17 +233,24 @@ impl<K: Key> Grid<'_, K> {
     }
 }
 
-/// Visits the keys of a tile so that neighbours are eight visits apart. In a merge they often share
-/// a column, and the second would wait for the counter.
+/// Claims a place for each key of a tile, and stores it there.
+///
+/// Eight claims come before their stores, so that no claim waits to learn a store's address. The
+/// eight keys lie far apart: in a merge, neighbours often share a column and its counter.
 #[inline(always)]
-fn visit_spaced<K: Key>(tile: &[K], mut visit: impl FnMut(K)) {
+fn visit_spaced<K: Key>(
+    tile: &[K],
+    mut claim: impl FnMut(K) -> usize,
+    mut store: impl FnMut(K, usize),
+) {
     const SPACING: usize = TILE_LEN / 8;
-    if tile.len() == TILE_LEN {
-        for index in 0..SPACING {
-            unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { visit(tile[stream * SPACING + index]) });
-        }
-    } else {
-        tile.iter().copied().for_each(visit);
+    if tile.len() < TILE_LEN {
+        return tile.iter().for_each(|&key| store(key, claim(key)));
+    }
+    for index in 0..SPACING {
+        let (key, mut places) = (|stream| tile[stream * SPACING + index], [0; 8]);
+        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { places[stream] = claim(key(stream)) });
+        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { store(key(stream), places[stream]) });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::kernel::simd::Word;
+use crate::simd::Word;
 
 /// `u32` or `u64`.
 pub trait Key: Word {

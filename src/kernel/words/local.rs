@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
+use bytemuck::Pod;
 use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
@@ -14,7 +15,7 @@ use super::grid::{self, Grid};
 use super::key::{Bounds, Key};
 use super::network::DEPTH;
 use super::quick;
-use crate::kernel::simd::{LINE_BYTES, Word, dispatch};
+use crate::simd::{LINE_BYTES, Word, dispatch};
 
 /// Two grids' worth of keys. The stage and the grid together are about the size of L2.
 const STAGE_BYTES: usize = 2 * grid::capacity::<u8>();
@@ -58,13 +59,13 @@ thread_local! {
     });
 }
 
-fn aligned<K: Word>(arena: &mut [u8]) -> &mut [K] {
+fn aligned<K: Pod>(arena: &mut [u8]) -> &mut [K] {
     let start = arena.as_ptr().addr().wrapping_neg() % LINE_BYTES;
     bytemuck::cast_slice_mut(&mut arena[start..start + ARENA_BYTES])
 }
 
 /// Lends this thread's arena.
-pub fn with_arena<K: Word, T>(work: impl FnOnce(&mut [K]) -> T) -> T {
+pub fn with_arena<K: Pod, T>(work: impl FnOnce(&mut [K]) -> T) -> T {
     WORKSPACE.with_borrow_mut(|workspace| work(aligned(&mut workspace.arena)))
 }
 

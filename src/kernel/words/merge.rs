@@ -11,17 +11,16 @@ use fearless_simd::prelude::*;
 use super::key::{Bounds, Key};
 use super::{bitonic, grid, local, take};
 use crate::kernel::pieces;
-use crate::kernel::simd::{dispatch, prefetch_all};
+use crate::simd::{dispatch, prefetch_all};
 
-/// The most parts that a tree merges faster than a sort does. With AVX2 the two cross at about 50
-/// parts for 32-bit words and 32 for 64-bit words. A level of a tree costs more in 128-bit vectors:
-/// on the portable back end they cross at about 10 and 20.
-fn max_tree_parts(level: Level) -> usize {
+/// The most parts that a tree merges faster than a sort does. The two cross at about 8 parts for
+/// each lane of a vector, and at half that in 128-bit vectors, where a level of a tree costs more.
+fn max_tree_parts<K: Key>(level: Level) -> usize {
     fn vector_bytes<S: Simd>(_: S) -> usize {
         S::u8s::LEN
     }
-    let is_wide = dispatch!(level, simd => vector_bytes(simd)) >= 32;
-    if is_wide { 32 } else { 8 }
+    let vector_bytes = dispatch!(level, simd => vector_bytes(simd));
+    vector_bytes / size_of::<K>() * if vector_bytes > 16 { 8 } else { 4 }
 }
 
 /// Merges the sorted `parts` of `keys`.
@@ -65,7 +64,7 @@ struct Tree<'a, K> {
 impl<'a, K: Key> Tree<'a, K> {
     /// `None` if the piece is better sorted, or its keys are too far apart for lanes.
     fn new(level: Level, keys: &'a [K], parts: &'a [Range<usize>]) -> Option<Self> {
-        if parts.len() > max_tree_parts(level) {
+        if parts.len() > max_tree_parts::<K>(level) {
             return None;
         }
         let least = parts.iter().map(|part| keys[part.start]).min()?;

@@ -4,6 +4,7 @@
 //! cache, then a grid for each bucket. Narrower words are counted.
 
 mod bitonic;
+mod buckets;
 mod classify;
 pub mod counting;
 mod grid;
@@ -14,15 +15,20 @@ mod network;
 mod partition;
 mod quick;
 
+use std::convert::identity;
+use std::ops::Range;
+
+use bytemuck::cast_slice_mut;
 use fearless_simd::Level;
 use rayon::prelude::*;
 
-use self::classify::Classifier;
+pub use self::buckets::Buckets;
 pub use self::key::Key;
 pub use self::merge::merge;
 pub use self::partition::index_len;
-use self::partition::{MAX_STRIPE_LEN, Stripe};
-use super::simd::dispatch;
+use super::Slabs;
+use crate::error::Result;
+use crate::simd::dispatch;
 
 /// Keys in a task that only scans or copies: enough to hide the cost of a task.
 const SCAN_LEN: usize = 1 << 15;
@@ -66,12 +72,45 @@ pub fn sort<K: Key>(
             place.reverse();
         });
     } else {
-        let classifier = Classifier::for_keys(level, keys);
-        let stripes = partition(&classifier, in_place.then_some(&mut *sorted), spare, index);
-        let lens = sort_small_buckets(level, &stripes, classifier.bucket_count(), sorted);
-        drop(stripes);
+        let source = in_place.then_some(&mut *sorted);
+        let buckets = Buckets::new(level, identity, source, spare, index);
+        sort_small_buckets(level, &buckets, buckets.all(), sorted);
+        let lens = buckets.into_lens();
         sort_large_buckets(level, &lens, spare, sorted, index);
     }
+}
+
+/// Sorts `rows` slab by slab in `room`, which has the same length. Clobbers `rows`, and `scratch`,
+/// whose length is [`index_len`].
+pub fn sort_in_slabs<K: Key>(
+    level: Level,
+    rows: &mut [u8],
+    room: &mut [u8],
+    scratch: &mut [u64],
+    slabs: Slabs,
+) -> Result<()> {
+    let (keys, room): (&mut [K], &mut [K]) = (cast_slice_mut(rows), cast_slice_mut(room));
+    let index: &mut [u32] = cast_slice_mut(scratch);
+    if is_monotonic(level, keys, |a, b| a <= b) {
+        return (slabs.sink)(cast_slice_mut(keys));
+    } else if keys.len() <= local::capacity::<K>() || is_monotonic(level, keys, |a, b| a >= b) {
+        sort(level, Start::InSpare, keys, room, index);
+        return (slabs.sink)(cast_slice_mut(room));
+    }
+    let (index, spare_index) = index.split_at_mut(index.len() / 2);
+    let buckets = Buckets::new(level, identity, None, keys, index);
+    let Some(groups) = buckets.slabs(slabs.row_count) else {
+        sort_small_buckets(level, &buckets, buckets.all(), room);
+        let lens = buckets.into_lens();
+        sort_large_buckets(level, &lens, keys, room, spare_index);
+        return (slabs.sink)(cast_slice_mut(room));
+    };
+    groups.into_iter().try_for_each(|slab| {
+        let (sorted, spare) = room.split_at_mut(buckets.len(slab.clone()));
+        sort_small_buckets(level, &buckets, slab.clone(), sorted);
+        sort_large_buckets(level, &buckets.lens[slab], spare, sorted, spare_index);
+        (slabs.sink)(cast_slice_mut(sorted))
+    })
 }
 
 fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> bool + Sync) -> bool {
@@ -91,56 +130,21 @@ fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> boo
         && tasks.all(|(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)))
 }
 
-fn partition<'a, K: Key>(
-    classifier: &Classifier<K>,
-    mut source: Option<&mut [K]>,
-    keys: &'a mut [K],
-    mut index: &'a mut [u32],
-) -> Vec<Stripe<'a, K>> {
-    let share = keys.len().div_ceil(rayon::current_num_threads());
-    let stripe_len = share.clamp(local::capacity::<K>(), MAX_STRIPE_LEN);
-    let mut tasks = Vec::new();
-    for keys in keys.chunks_mut(stripe_len) {
-        let source = source.as_mut().map(|source| take(source, keys.len()));
-        let index = take(&mut index, index_len::<K>(keys.len()));
-        tasks.push((source, keys, index));
-    }
-    tasks
-        .into_par_iter()
-        .map(|(source, keys, index)| Stripe::partition(classifier, source, keys, index))
-        .collect()
-}
-
-/// Moves every bucket to its place, sorted if it fits the cache, and returns their lengths.
+/// Moves the buckets of a `slab` to their places, sorted if they fit the cache.
 fn sort_small_buckets<K: Key>(
     level: Level,
-    stripes: &[Stripe<K>],
-    bucket_count: usize,
-    mut sorted: &mut [K],
-) -> Vec<usize> {
-    let len = |bucket| stripes.iter().map(|stripe| stripe.len(bucket)).sum();
-    let lens: Vec<usize> = (0..bucket_count).map(len).collect();
-    let places: Vec<_> = lens.iter().map(|&len| take(&mut sorted, len)).collect();
-    places
-        .into_par_iter()
-        .enumerate()
-        .with_max_len(4)
-        .for_each(|(bucket, mut place)| {
-            if place.len() <= local::capacity::<K>() {
-                local::sort(level, place, |mut stage, _| {
-                    for stripe in stripes {
-                        stripe.collect(bucket, take(&mut stage, stripe.len(bucket)));
-                    }
-                });
-            } else {
-                let shares = stripes
-                    .iter()
-                    .map(|stripe| take(&mut place, stripe.len(bucket)));
-                let tasks = stripes.par_iter().zip(shares.collect::<Vec<_>>());
-                tasks.for_each(|(stripe, share)| stripe.collect(bucket, share));
-            }
-        });
-    lens
+    buckets: &Buckets<K>,
+    slab: Range<usize>,
+    sorted: &mut [K],
+) {
+    let places = buckets.places(slab, sorted).into_par_iter();
+    places.with_max_len(1).for_each(|(bucket, place)| {
+        if place.len() <= local::capacity::<K>() {
+            local::sort(level, place, |stage, _| buckets.collect(bucket, stage));
+        } else {
+            buckets.collect(bucket, place);
+        }
+    });
 }
 
 fn sort_large_buckets<K: Key>(

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use crate::kernel::simd::unroll;
+use crate::simd::unroll;
 
 /// The most vectors that a network sorts.
 pub const DEPTH: usize = 16;
@@ -120,8 +120,20 @@ fn merge_columns<S: Simd, V: SimdBase<S>>(rows: &mut [V], columns: usize) {
 #[inline(always)]
 pub fn sort_bitonic<S: Simd, V: SimdBase<S>>(rows: &mut [V]) {
     sort_bitonic_columns(rows);
-    for row in rows {
-        *row = sort_bitonic_lanes(*row, V::LEN);
+    if size_of::<V>() < MAX_VECTOR_BYTES {
+        for row in rows {
+            *row = sort_bitonic_lanes(*row, V::LEN);
+        }
+        return;
+    }
+    // Where an interleave is one instruction, it lines up the lanes of two rows at once.
+    for [low, high] in rows.as_chunks_mut().0 {
+        let mut pair = [*low, *high];
+        for _ in 0..V::LEN.ilog2() {
+            pair = interleave(pair[0], pair[1]).into();
+            order(&mut pair, 0, 1);
+        }
+        (*low, *high) = interleave(pair[0], pair[1]);
     }
 }
 

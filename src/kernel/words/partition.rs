@@ -1,16 +1,22 @@
 //! The radix pass over memory, with no counting pass and no scattered writes.
 //!
-//! Keys collect in a buffer for each bucket. A full buffer is written as a *batch* over keys that
+//! Items collect in a buffer for each bucket. A full buffer is written as a *batch* over items that
 //! have just been read, so are still in cache, and its bucket is noted. What is left in the
 //! buffers at the end fills the end of the stripe exactly.
 
 use std::cell::Cell;
 use std::ops::Range;
 
+use bytemuck::Pod;
+
 use super::classify::{Classifier, Classify, MAX_BUCKETS};
 use super::key::Key;
 use super::local;
-use crate::kernel::simd::{prefetch_ahead, prefetch_all, unroll};
+use crate::simd::{LINE_BYTES, prefetch_ahead, prefetch_all, unroll};
+
+/// What a partition moves: a word, or a short row.
+pub trait Item: Pod + Send + Sync {}
+impl<T: Pod + Send + Sync> Item for T {}
 
 /// Longer batches are copied and fetched faster. They are halved where the buffers of all buckets
 /// would not fit the arena.
@@ -18,48 +24,49 @@ const BATCH_BYTES: usize = 512;
 const MIN_BATCH_BYTES: usize = BATCH_BYTES / 2;
 const _: () = assert!(MAX_BUCKETS * MIN_BATCH_BYTES <= local::ARENA_BYTES);
 
-/// The most keys in a stripe, so that a batch's number fits 32 bits.
+/// The most items in a stripe, so that a batch's number fits 32 bits.
 pub const MAX_STRIPE_LEN: usize = 1 << 31;
 
-/// The entries that a partition of this many keys needs to find its batches: two for each.
-pub fn index_len<K>(key_count: usize) -> usize {
-    key_count / (MIN_BATCH_BYTES / size_of::<K>()) * 2
+/// The entries that a partition of this many items needs to find its batches: two for each.
+pub fn index_len<T>(item_count: usize) -> usize {
+    item_count / (MIN_BATCH_BYTES / size_of::<T>().next_power_of_two()) * 2
 }
 
-fn batch_len<K>(bucket_count: usize) -> usize {
+fn batch_len<T>(bucket_count: usize) -> usize {
     let fits = bucket_count * BATCH_BYTES <= local::ARENA_BYTES;
-    (if fits { BATCH_BYTES } else { MIN_BATCH_BYTES }) / size_of::<K>()
+    (if fits { BATCH_BYTES } else { MIN_BATCH_BYTES }) / size_of::<T>().next_power_of_two()
 }
 
-/// Where a bucket's keys are in a stripe.
+/// Where a bucket's items are in a stripe.
 #[derive(Clone)]
 struct Bucket {
     /// A range of the stripe's list of batches.
     batches: Range<usize>,
-    /// A range of the stripe's keys.
+    /// A range of the stripe's items.
     rest: Range<usize>,
 }
 
-/// One thread's share of the keys, partitioned.
-pub struct Stripe<'a, K> {
-    keys: &'a [K],
+/// One thread's share of the items, partitioned.
+pub struct Stripe<'a, T> {
+    items: &'a [T],
     batch_len: usize,
     /// The numbers of the batches, bucket after bucket.
     batches: &'a [u32],
     buckets: Vec<Bucket>,
 }
 
-impl<'a, K: Key> Stripe<'a, K> {
-    /// Partitions the keys of `source`, or without one those of `keys`, into `keys`.
-    pub fn partition(
+impl<'a, T: Item> Stripe<'a, T> {
+    /// Partitions the items of `source`, or without one those of `items`, into `items`.
+    pub fn partition<K: Key>(
         classifier: &Classifier<K>,
-        source: Option<&mut [K]>,
-        keys: &'a mut [K],
+        key: impl Fn(T) -> K + Copy,
+        source: Option<&mut [T]>,
+        items: &'a mut [T],
         index: &'a mut [u32],
     ) -> Self {
-        let batch_len = batch_len::<K>(classifier.bucket_count());
+        let batch_len = batch_len::<T>(classifier.bucket_count());
         let (owners, batches) = index.split_at_mut(index.len() / 2);
-        let output = Cell::from_mut(&mut *keys).as_slice_of_cells();
+        let output = Cell::from_mut(&mut *items).as_slice_of_cells();
         let input = source.map_or(output, |source| Cell::from_mut(source).as_slice_of_cells());
         let mut writer = Writer {
             output,
@@ -70,9 +77,9 @@ impl<'a, K: Key> Stripe<'a, K> {
         let rests = local::with_arena(|arena| {
             let mut buffers = Buffers::new(arena, classifier.bucket_count(), batch_len);
             match classifier {
-                Classifier::Radix(radix) => buffers.pass(radix, input, &mut writer),
-                Classifier::Curve(curve) => buffers.pass(curve, input, &mut writer),
-                Classifier::Tree(tree) => buffers.pass(tree, input, &mut writer),
+                Classifier::Radix(radix) => buffers.pass(radix, key, input, &mut writer),
+                Classifier::Curve(curve) => buffers.pass(curve, key, input, &mut writer),
+                Classifier::Tree(tree) => buffers.pass(tree, key, input, &mut writer),
             }
             writer.write_rests(&buffers)
         });
@@ -83,31 +90,31 @@ impl<'a, K: Key> Stripe<'a, K> {
             .map(|(batches, rest)| Bucket { batches, rest })
             .collect();
         Self {
-            keys,
+            items,
             batch_len,
             batches,
             buckets,
         }
     }
 
-    /// The number of keys in `bucket`.
+    /// The number of items in `bucket`.
     pub fn len(&self, bucket: usize) -> usize {
         let Bucket { batches, rest } = &self.buckets[bucket];
         batches.len() * self.batch_len + rest.len()
     }
 
-    /// Fills `place` with the keys of `bucket`.
-    pub fn collect(&self, bucket: usize, place: &mut [K]) {
+    /// Fills `place` with the items of `bucket`.
+    pub fn collect(&self, bucket: usize, place: &mut [T]) {
         /// Batches in flight from memory.
         const AHEAD: usize = 6;
         let Bucket { batches, rest } = self.buckets[bucket].clone();
         let batch =
-            |&number: &u32| &self.keys[number as usize * self.batch_len..][..self.batch_len];
+            |&number: &u32| &self.items[number as usize * self.batch_len..][..self.batch_len];
         let batches = self.batches[batches].iter().map(batch);
         let mut ahead = batches.clone();
         ahead.by_ref().take(AHEAD).for_each(prefetch_all);
-        let (front, whole) = place.split_at_mut(rest.len());
-        front.copy_from_slice(&self.keys[rest]);
+        let (whole, back) = place.split_at_mut(place.len() - rest.len());
+        back.copy_from_slice(&self.items[rest]);
         for (place, batch) in whole.chunks_exact_mut(self.batch_len).zip(batches) {
             prefetch_all(ahead.next().unwrap_or_default());
             place.copy_from_slice(batch);
@@ -134,34 +141,40 @@ fn list_batches(owners: &[u32], bucket_count: usize, batches: &mut [u32]) -> Vec
 }
 
 /// A batch's worth of room for each bucket.
-struct Buffers<'a, K> {
-    keys: &'a mut [K],
+struct Buffers<'a, T> {
+    items: &'a mut [T],
     /// The next free place in each bucket's room.
     ends: Vec<u32>,
 }
 
-impl<'a, K: Key> Buffers<'a, K> {
-    fn new(arena: &'a mut [K], bucket_count: usize, batch_len: usize) -> Self {
+impl<'a, T: Item> Buffers<'a, T> {
+    fn new(arena: &'a mut [T], bucket_count: usize, batch_len: usize) -> Self {
         let ends = (0..bucket_count)
             .map(|bucket| (bucket * batch_len) as u32)
             .collect();
         Self {
-            keys: &mut arena[..bucket_count * batch_len],
+            items: &mut arena[..bucket_count * batch_len],
             ends,
         }
     }
 
     /// Passes all of `input` through the buffers.
     #[inline(never)]
-    fn pass(&mut self, rule: &impl Classify<K>, input: &[Cell<K>], writer: &mut Writer<K>) {
-        let (buffers, ends) = (&mut *self.keys, &mut *self.ends);
+    fn pass<K: Key>(
+        &mut self,
+        rule: &impl Classify<K>,
+        key: impl Fn(T) -> K,
+        input: &[Cell<T>],
+        writer: &mut Writer<T>,
+    ) {
+        let (buffers, ends) = (&mut *self.items, &mut *self.ends);
         let batch_len = writer.batch_len;
         assert!(batch_len.is_power_of_two() && buffers.len() == ends.len() * batch_len);
-        let mut push = |key: K, bucket: usize| {
+        let mut push = |item: T, bucket: usize| {
             let place = ends[bucket] as usize;
             ends[bucket] += 1;
             // SAFETY: an end stays inside its bucket's room, as it is set back on leaving it.
-            unsafe { *buffers.get_unchecked_mut(place) = key };
+            unsafe { *buffers.get_unchecked_mut(place) = item };
             if (place + 1) & (batch_len - 1) == 0 {
                 ends[bucket] -= batch_len as u32;
                 writer.write_batch(bucket, buffers);
@@ -169,29 +182,31 @@ impl<'a, K: Key> Buffers<'a, K> {
         };
         let (groups, rest) = input.as_chunks::<8>();
         for group in groups {
-            prefetch_ahead(group, 0);
-            let buckets = rule.buckets(group.each_ref().map(Cell::get));
+            for line in 0..size_of_val(group).div_ceil(LINE_BYTES) {
+                prefetch_ahead(group, line);
+            }
+            let buckets = rule.buckets(group.each_ref().map(|item| key(item.get())));
             unroll!(index in [0, 1, 2, 3, 4, 5, 6, 7] { push(group[index].get(), buckets[index]) });
         }
-        for key in rest {
-            push(key.get(), rule.bucket(key.get()));
+        for item in rest {
+            push(item.get(), rule.bucket(key(item.get())));
         }
     }
 }
 
-/// Writes batches to a stripe, never beyond the keys that have been read.
-struct Writer<'a, K> {
-    output: &'a [Cell<K>],
+/// Writes batches to a stripe, never beyond the items that have been read.
+struct Writer<'a, T> {
+    output: &'a [Cell<T>],
     /// The bucket of each batch.
     owners: &'a mut [u32],
     batch_len: usize,
     batch_count: usize,
 }
 
-impl<K: Key> Writer<'_, K> {
+impl<T: Item> Writer<'_, T> {
     #[cold]
     #[inline(never)]
-    fn write_batch(&mut self, bucket: usize, buffers: &[K]) {
+    fn write_batch(&mut self, bucket: usize, buffers: &[T]) {
         let batch = &buffers[bucket * self.batch_len..][..self.batch_len];
         self.write_at(self.batch_count * self.batch_len, batch);
         self.owners[self.batch_count] = bucket as u32;
@@ -199,10 +214,10 @@ impl<K: Key> Writer<'_, K> {
     }
 
     /// Empties the buffers, and returns where each went.
-    fn write_rests(&self, buffers: &Buffers<K>) -> Vec<Range<usize>> {
+    fn write_rests(&self, buffers: &Buffers<T>) -> Vec<Range<usize>> {
         let mut end = self.batch_count * self.batch_len;
         let write = |(bucket, &buffer_end): (usize, &u32)| {
-            let rest = &buffers.keys[bucket * self.batch_len..buffer_end as usize];
+            let rest = &buffers.items[bucket * self.batch_len..buffer_end as usize];
             self.write_at(end, rest);
             end += rest.len();
             end - rest.len()..end
@@ -210,9 +225,9 @@ impl<K: Key> Writer<'_, K> {
         buffers.ends.iter().enumerate().map(write).collect()
     }
 
-    fn write_at(&self, start: usize, keys: &[K]) {
-        for (place, &key) in self.output[start..][..keys.len()].iter().zip(keys) {
-            place.set(key);
+    fn write_at(&self, start: usize, items: &[T]) {
+        for (place, &item) in self.output[start..][..items.len()].iter().zip(items) {
+            place.set(item);
         }
     }
 }
@@ -220,7 +235,7 @@ impl<K: Key> Writer<'_, K> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::simd::CHOSEN;
+    use crate::simd::CHOSEN;
 
     /// Only chunks of hundreds of MiB have the most buckets, and so the short batches.
     #[test]
@@ -229,11 +244,12 @@ mod tests {
         let mut keys: Vec<u64> = (0..300_001).map(|_| random.u64(..)).collect();
         let mut expected = keys.clone();
         expected.sort_unstable();
-        let classifier = Classifier::with_buckets(CHOSEN.1, &keys, MAX_BUCKETS);
+        let classifier =
+            Classifier::with_buckets(CHOSEN.1, keys.len(), &|at| keys[at], MAX_BUCKETS);
         assert_eq!(classifier.bucket_count(), MAX_BUCKETS);
 
         let mut index = vec![0; index_len::<u64>(keys.len())];
-        let stripe = Stripe::partition(&classifier, None, &mut keys, &mut index);
+        let stripe = Stripe::partition(&classifier, |key| key, None, &mut keys, &mut index);
         let sorted_bucket = |bucket| {
             let mut keys = vec![0; stripe.len(bucket)];
             stripe.collect(bucket, &mut keys);

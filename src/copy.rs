@@ -18,7 +18,7 @@ macro_rules! with_copier {
     ($size:expr, $copy:ident => $body:expr; $($sizes:pat => $half:literal),*) => {
         match $size {
             $($sizes => {
-                let $copy = $crate::kernel::copy::both_ends::<$half>;
+                let $copy = $crate::copy::both_ends::<$half>;
                 $body
             })*
             _ => {
@@ -28,4 +28,18 @@ macro_rules! with_copier {
         }
     };
 }
-pub(super) use with_copier;
+pub(crate) use with_copier;
+
+/// Runs `$body` with `$size` a constant if it is one of these, so that its loops are specialised.
+macro_rules! with_constant {
+    ($size:ident in [$($value:literal),*] => $body:expr) => {
+        match $size {
+            $($value => {
+                let $size: usize = $value;
+                $body
+            })*
+            _ => $body,
+        }
+    };
+}
+pub(crate) use with_constant;
