@@ -1,7 +1,7 @@
 //! The checkpoint's files, by name. Only names of the forms made here are ever removed.
 
 use std::collections::{HashMap, HashSet};
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -22,15 +22,18 @@ pub struct Folder {
     pub(super) path: PathBuf,
     /// Where the unfinished output lies: on the output's filesystem, so that a rename can move it.
     pub(super) staging: PathBuf,
+    /// Whether what it holds must outlast a power cut.
+    pub(super) is_durable: bool,
 }
 
 impl Folder {
     /// The folder at `path`, of a job whose unfinished output lies in `staging`.
-    pub fn new(storage: &Shared, path: PathBuf, staging: PathBuf) -> Self {
+    pub fn new(storage: &Shared, path: PathBuf, staging: PathBuf, is_durable: bool) -> Self {
         Self {
             storage: storage.clone(),
             path,
             staging,
+            is_durable,
         }
     }
 
@@ -72,7 +75,9 @@ impl Folder {
         );
         file.resize(0)?;
         file.write_at(&text, 0)?;
-        file.sync()?;
+        if self.is_durable {
+            file.sync()?;
+        }
         self.storage.rename(&draft, &path).cannot("write", &path)?;
         self.sync(&self.path)
     }
@@ -80,7 +85,7 @@ impl Folder {
     /// Starts a rank's log.
     pub fn create_log(&self, manifest: &Manifest, attempt: Attempt, rank: usize) -> Result<Log> {
         self.create(&self.log_path(manifest, attempt, rank))
-            .map(Log::new)
+            .map(|file| Log::new(file, self.is_durable))
     }
 
     /// Where a rank's log is.
@@ -264,7 +269,7 @@ impl Folder {
         self.remove_unfinished(None)?;
         self.remove_where(&self.path, |_| true)?;
         // The folder is gone if a rank has died just after removing it.
-        if_present(self.storage.sync_folder(&self.path)).cannot("write", &self.path)?;
+        if_present(self.sync_names(&self.path)).cannot("write", &self.path)?;
         for name in [MANIFEST, LOCK] {
             let path = self.path.join(name);
             if_present(self.storage.remove(&path)).cannot("remove", &path)?;
@@ -277,8 +282,16 @@ impl Folder {
     }
 
     /// Makes the names in `folder` durable.
-    pub fn sync(&self, folder: &Path) -> Result<()> {
-        self.storage.sync_folder(folder).cannot("write", folder)
+    pub(super) fn sync(&self, folder: &Path) -> Result<()> {
+        self.sync_names(folder).cannot("write", folder)
+    }
+
+    fn sync_names(&self, folder: &Path) -> io::Result<()> {
+        if self.is_durable {
+            self.storage.sync_folder(folder)
+        } else {
+            Ok(())
+        }
     }
 
     /// Jobs that share a staging folder have different checkpoint folders, and so prefixes.

@@ -52,17 +52,19 @@ pub struct Written {
 pub struct Log {
     file: File,
     end: Mutex<u64>,
+    is_durable: bool,
 }
 
 impl Log {
-    pub(super) fn new(file: File) -> Self {
+    pub(super) fn new(file: File, is_durable: bool) -> Self {
         Self {
             file,
             end: Mutex::new(0),
+            is_durable,
         }
     }
 
-    /// Makes `commits` durable.
+    /// Adds `commits`, durably if the folder is durable.
     pub fn append(&self, commits: &[Commit]) -> Result<()> {
         if commits.is_empty() {
             return Ok(());
@@ -71,6 +73,10 @@ impl Log {
         let mut end = self.end.lock().unwrap();
         self.file.write_at(&text, *end)?;
         *end += text.len() as u64;
-        self.file.sync()
+        if self.is_durable {
+            self.file.sync()
+        } else {
+            Ok(())
+        }
     }
 }

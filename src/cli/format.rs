@@ -1,6 +1,10 @@
 //! The layout and order options, which qmsort, qmgen and qmverify share.
 
-use clap::Args;
+use std::ffi::OsStr;
+use std::str::FromStr;
+
+use clap::builder::{PossibleValue, TypedValueParser};
+use clap::{Arg, Args, Command};
 
 use crate::record::{Format, Key, Mode, Type};
 
@@ -22,7 +26,7 @@ pub struct LayoutArgs {
     ///
     /// One of i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64: little-endian, or big-endian as
     /// in u32be. bytesN is a string of N bytes that compares as memcmp does.
-    #[arg(short = 't', long = "type", value_name = "TYPE")]
+    #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = TypeParser, hide_possible_values = true)]
     value_type: Option<Type>,
 
     /// Records of this many bytes, up to 64K; needs --key
@@ -69,6 +73,28 @@ struct OrderArgs {
     /// The records' input positions in sorted order (little-endian i64), not the records
     #[arg(long)]
     argsort: bool,
+}
+
+/// Parses any type, and offers the usual ones to a shell's completion.
+#[derive(Clone)]
+struct TypeParser;
+
+impl TypedValueParser for TypeParser {
+    type Value = Type;
+
+    fn parse_ref(
+        &self,
+        command: &Command,
+        arg: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Type, clap::Error> {
+        Type::from_str.parse_ref(command, arg, text)
+    }
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        let names = "i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64".split(' ');
+        Some(Box::new(names.map(PossibleValue::new)))
+    }
 }
 
 /// A number of bytes; `K`, `M` and `G` are powers of 1024.

@@ -2,7 +2,7 @@
 
 use std::{io, process};
 
-use clap::{Arg, Command, Parser};
+use clap::{Arg, Command, Parser, ValueHint};
 use clap_complete::Shell;
 
 /// Parses the arguments, unless they ask for a manual page or completions: then prints that and exits.
@@ -31,14 +31,25 @@ pub fn parse<P: Parser>() -> Result<P, clap::Error> {
     }
 }
 
-fn print(what: &str, mut command: Command) -> io::Result<()> {
-    let Ok(shell) = what.parse::<Shell>() else {
-        return clap_mangen::Man::new(command.version(env!("CARGO_PKG_VERSION")))
-            .render(&mut io::stdout());
-    };
-    let (name, mut script) = (command.get_name().to_owned(), Vec::new());
-    clap_complete::generate(shell, &mut command, name, &mut script);
-    io::Write::write_all(&mut io::stdout(), &script)
+fn print(what: &str, command: Command) -> io::Result<()> {
+    let mut text = Vec::new();
+    if let Ok(shell) = what.parse::<Shell>() {
+        // Without a hint, a shell offers file names for a size or a count.
+        let mut command = command.mut_args(|arg| match arg.get_value_hint() {
+            ValueHint::Unknown if arg.get_action().takes_values() => {
+                arg.value_hint(ValueHint::Other)
+            }
+            _ => arg,
+        });
+        let name = command.get_name().to_owned();
+        clap_complete::generate(shell, &mut command, name, &mut text);
+    } else {
+        clap_mangen::Man::new(command.version(env!("CARGO_PKG_VERSION"))).render(&mut text)?;
+        text = String::from_utf8_lossy(&text)
+            .replace(".SH EXTRA", ".SH NOTES")
+            .into();
+    }
+    io::Write::write_all(&mut io::stdout(), &text)
 }
 
 fn version() -> String {

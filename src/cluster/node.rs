@@ -1,5 +1,6 @@
 //! A rank's fair part of its node: cores and memory, as the launcher, cgroup and Slurm allow.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::{env, fs, thread};
 
@@ -27,15 +28,24 @@ impl Allowance {
         let cores: Vec<_> = (0..CpuSet::MAX_CPU)
             .filter(|&core| allowed.is_set(core))
             .collect();
-        let mut seats = rank.all_gather(vec![(host.clone(), cores)])?;
-        seats.retain(|seat| seat.0 == host);
-        let rivals = seats
-            .iter()
-            .filter(|seat| seat.1.iter().any(|&core| allowed.is_set(core)));
+        // Ranks that are not bound share one seat, so the list grows with nodes and not their cores.
+        let seats = rank.all_reduce(
+            BTreeMap::from([((host.clone(), cores), 1)]),
+            |mut all, more| {
+                more.into_iter()
+                    .for_each(|(seat, count)| *all.entry(seat).or_default() += count);
+                all
+            },
+        )?;
+        let (mut neighbours, mut rivals) = (0, 0);
+        for ((_, cores), count) in seats.iter().filter(|((other, _), _)| *other == host) {
+            neighbours += count;
+            rivals += count * usize::from(cores.iter().any(|&core| allowed.is_set(core)));
+        }
         let cores = thread::available_parallelism().map_or(1, NonZero::get);
         Ok(Self {
-            threads: (cores / rivals.count().max(1)).max(1),
-            memory_bytes: job_memory_bytes()? / 2 / seats.len() as u64,
+            threads: (cores / rivals.max(1)).max(1),
+            memory_bytes: job_memory_bytes()? / 2 / neighbours as u64,
         })
     }
 }

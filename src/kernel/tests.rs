@@ -162,15 +162,12 @@ fn sorted_rows(shape: Shape, pattern: &str, count: usize) -> Buffer {
         .find(|(name, _)| *name == pattern)
         .unwrap()
         .1;
-    let mut rows = patterns::rows(shape, pattern, count, 1);
-    let mut sorted = Buffer::new(rows.len());
-    super::sort(
+    sorted_in_slabs(
+        back_ends()[0].1,
         shape,
-        &mut rows,
-        &mut sorted,
-        &mut scratch(shape, count * shape.row_bytes),
-    );
-    sorted
+        &patterns::rows(shape, pattern, count, 1),
+        count,
+    )
 }
 
 #[test]

@@ -2,15 +2,19 @@
 
 mod compact;
 mod exchange;
+mod forecast;
+mod history;
 mod launch;
 mod merge;
 mod output;
 mod plan;
 mod publish;
 mod reduce;
+mod report;
 mod resume;
 mod runs;
 mod shares;
+mod sorter;
 mod split;
 mod survey;
 mod workspace;
@@ -25,8 +29,9 @@ use plan::Plan;
 use publish::{publish, read_back};
 use reduce::reduce;
 use runs::form_runs;
-use workspace::{Sorter, Workspace};
-use write::{is_one_chunk, merge_into_output, sort_into_output};
+use sorter::Sorter;
+use workspace::Workspace;
+use write::{merge_into_output, sort_into_output};
 
 use crate::cluster::Rank;
 use crate::error::Result;
@@ -36,7 +41,7 @@ use crate::run::Run;
 /// Takes a job from its `saved` runs to a published output.
 fn sort(plan: &mut Plan, saved: Vec<Run>, rank: &mut Rank) -> Result<Output> {
     let meter = plan.meter;
-    let output = if is_one_chunk(plan, &saved, rank) {
+    let output = if plan.survey.is_one_chunk {
         sort_into_output(plan, rank)?
     } else {
         let runs = form_runs(plan, saved, rank)?;

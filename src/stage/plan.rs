@@ -3,16 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
+use super::history::History;
 use super::publish::changed;
 use super::resume::{Start, resume};
 use super::survey::Survey;
+use super::write::fits_one_chunk;
 use super::{Launch, Sorter, Workspace};
 use crate::budget::{Budget, Demand, Grain};
 use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
 use crate::cluster::{Allowance, Dimension, Rank, dimensions};
 use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job, Meter};
-use crate::record::{Layout, Mode, Shape};
+use crate::record::{Layout, Shape};
 use crate::run::{Attempt, FileId, Reader, Run, RunWriter};
 use crate::storage::{File, Frames, Input, Shared, Writer, if_present};
 
@@ -46,7 +48,8 @@ impl<'a> Plan<'a> {
     /// The plan, and the runs that are saved. `None` if the output is already published.
     pub fn make(
         launch: &'a Launch<'a>,
-        survey: Survey,
+        history: &History,
+        survey: &mut Survey,
         rank: &mut Rank,
     ) -> Result<Option<(Self, Vec<Run>)>> {
         let Launch {
@@ -60,9 +63,10 @@ impl<'a> Plan<'a> {
         rank.use_threads(threads);
         meter.count(|report| report.threads = threads);
         let (layout, ranks) = (survey.reading.layout.clone(), rank.count());
+        let record_count = survey.reading.record_count;
         let budget_for = |saved_runs| {
             let demand = Demand {
-                record_count: survey.reading.record_count,
+                record_count,
                 row_bytes: layout.shape().row_bytes,
                 sort_bytes_per_row: Sorter::bytes_per_row(&layout),
                 merge_bytes_per_row: Workspace::bytes_per_row(layout.shape()),
@@ -71,7 +75,11 @@ impl<'a> Plan<'a> {
             };
             Budget::new(memory_bytes, threads, demand, *grain)
         };
-        check_size(&survey, &budget_for(0))?;
+        let fresh = budget_for(0);
+        check_size(survey, &fresh)?;
+        survey.is_one_chunk = ranks == 1
+            && fits_one_chunk(&survey.reading, &fresh)
+            && survey.folder(storage).has_runs() == Ok(false);
         meter.tell(Event::Planned {
             records: survey.reading.record_count,
             reading: survey.reading.description.clone(),
@@ -91,11 +99,11 @@ impl<'a> Plan<'a> {
             meter.tell(Event::Notice(text));
         }
 
-        let Some(start) = resume(launch, &survey, rank)? else {
+        let Some(start) = resume(launch, history, survey, rank)? else {
             return Ok(None);
         };
         let folder = survey.folder(storage);
-        let log = join_folder(launch, &survey, &folder, &start, rank)?;
+        let log = join_folder(launch, survey, &folder, &start, rank)?;
         let Start {
             manifest,
             attempt,
@@ -125,7 +133,7 @@ impl<'a> Plan<'a> {
             shape: layout.shape(),
             layout,
             input: survey.input(job, storage, &manifest.meaning, budget.writing.0),
-            survey,
+            survey: survey.clone(),
             budget,
             frames: Frames::new(budget.writing.0, budget.writing.1)?,
             folder,
@@ -147,7 +155,7 @@ impl<'a> Plan<'a> {
 
     /// Whether equal keys become one row.
     pub fn reduces(&self) -> bool {
-        matches!(self.layout.mode(), Mode::Unique | Mode::Count)
+        self.layout.mode().reduces()
     }
 
     /// A writer of `file` whose commits go to this rank's log.

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Launch;
+use super::history::History;
 use super::survey::Survey;
 use crate::checkpoint::{Folder, Manifest, Meaning, Saved, Stamp};
 use crate::cluster::Rank;
@@ -32,9 +33,14 @@ enum Found {
 }
 
 /// Keeps what the checkpoint holds of this job, or starts one. `None` if the output is published.
-pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Option<Start>> {
+pub fn resume(
+    launch: &Launch,
+    history: &History,
+    survey: &Survey,
+    rank: &mut Rank,
+) -> Result<Option<Start>> {
     let folder = survey.folder(&launch.storage);
-    let found = match rank.lead(|| find(launch, survey, &folder))? {
+    let found = match rank.lead(|| find(launch, history, survey, &folder))? {
         Found::Published => return Ok(None),
         Found::Nothing => None,
         Found::Checkpoint(found) => Some(*found),
@@ -58,7 +64,7 @@ pub fn resume(launch: &Launch, survey: &Survey, rank: &mut Rank) -> Result<Optio
             Some(found) if is_same_input => adopt(launch, survey, &folder, found)?,
             other => {
                 other.inspect(|other| disown(launch, &folder, &other.manifest));
-                start_afresh(launch, survey, &folder)?
+                start_afresh(launch, history, survey, &folder)?
             }
         };
         folder.remove_strays(&start.manifest)?;
@@ -80,10 +86,10 @@ pub fn still_holds(job: &Job, input: &Input, saved: &Saved, rank: &mut Rank) -> 
     rank.all_reduce(holds, |a, b| a && b)
 }
 
-fn find(launch: &Launch, survey: &Survey, folder: &Folder) -> Result<Found> {
+fn find(launch: &Launch, history: &History, survey: &Survey, folder: &Folder) -> Result<Found> {
     let mut lock = launch.lock.lock().unwrap();
     if lock.is_none() {
-        let heir = launch.history.failures > 0;
+        let heir = history.failures > 0;
         for rival in folder.rivals() {
             rival.delete(Some(rival.claim(heir)?))?;
             notice(launch, &rival, "is of other input");
@@ -111,13 +117,13 @@ fn find(launch: &Launch, survey: &Survey, folder: &Folder) -> Result<Found> {
         disown(launch, folder, &manifest);
         return Ok(Found::Nothing);
     }
-    if let Some(file) = launch.history.damaged_file {
+    if let Some(file) = history.damaged_file {
         folder.remove(file)?;
     }
     let (saved, number) = folder.replay(&manifest)?;
     let attempt = Attempt {
         number,
-        launch: launch.history.id,
+        launch: history.id,
     };
     Ok(Found::Checkpoint(Box::new(Start {
         manifest,
@@ -149,7 +155,7 @@ fn adopt(launch: &Launch, survey: &Survey, folder: &Folder, mut start: Start) ->
     }
     let here = folder.fetch(&manifest.unfinished);
     match if_present(launch.storage.stat(&here.path())).cannot("examine", &here.path())? {
-        Some(stat) if !saved.journal.is_empty() => {
+        Some(stat) if !saved.journal.is_empty() && !survey.is_one_chunk => {
             // A launch that was killed while publishing may have made it read-only.
             let private = Stat {
                 mode: 0o600,
@@ -177,7 +183,12 @@ fn disown(launch: &Launch, folder: &Folder, other: &Manifest) {
     folder.discard(&other.unfinished);
 }
 
-fn start_afresh(launch: &Launch, survey: &Survey, folder: &Folder) -> Result<Start> {
+fn start_afresh(
+    launch: &Launch,
+    history: &History,
+    survey: &Survey,
+    folder: &Folder,
+) -> Result<Start> {
     let manifest = Manifest {
         version: Manifest::VERSION,
         id: launch.draw(),
@@ -190,7 +201,7 @@ fn start_afresh(launch: &Launch, survey: &Survey, folder: &Folder) -> Result<Sta
     };
     let attempt = Attempt {
         number: 0,
-        launch: launch.history.id,
+        launch: history.id,
     };
     folder.save_manifest(&manifest, attempt)?;
     Ok(Start {

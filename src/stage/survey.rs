@@ -27,6 +27,9 @@ pub struct Survey {
     pub stamps: Vec<Stamp>,
     /// Whether the output is the input.
     pub in_place: bool,
+    /// Whether the job goes straight to the output. Then it has no work to save, and a rerun does no
+    /// harm, so nothing in its folder need be durable.
+    pub is_one_chunk: bool,
     /// Absolute, with links followed.
     output: OsString,
     folder: OsString,
@@ -87,6 +90,7 @@ impl Survey {
             fingerprint,
             stamps: stats.iter().map(Stamp::of).collect(),
             in_place,
+            is_one_chunk: false,
             output: output.into(),
             folder: folder.into(),
             staging: staging.into(),
@@ -112,6 +116,7 @@ impl Survey {
             storage,
             self.folder.clone().into(),
             self.staging.clone().into(),
+            !self.is_one_chunk,
         )
     }
 

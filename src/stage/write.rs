@@ -8,10 +8,12 @@ use super::output::{Output, ShareWriter};
 use super::runs::total;
 use super::shares::split;
 use super::{Plan, Sorter};
+use crate::budget::Budget;
 use crate::checkpoint::Commit;
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
+use crate::record::Reading;
 use crate::run::Run;
 use crate::storage::Buffer;
 
@@ -57,27 +59,29 @@ pub fn merge_into_output(
 }
 
 /// Whether one rank can sort the whole input at once, so that runs would save nothing.
-pub fn is_one_chunk(plan: &Plan, saved: &[Run], rank: &Rank) -> bool {
-    let sort_bytes = Sorter::bytes_per_row(&plan.layout);
-    let held_bytes = if plan.reduces() {
-        plan.shape.row_bytes
-    } else {
-        0
-    };
-    let most_rows = plan.budget.chunk_rows * sort_bytes / (sort_bytes + held_bytes);
-    rank.count() == 1 && saved.is_empty() && plan.input.record_count() <= most_rows as u64
+pub fn fits_one_chunk(
+    Reading {
+        layout,
+        record_count,
+        ..
+    }: &Reading,
+    budget: &Budget,
+) -> bool {
+    let sort_bytes = Sorter::bytes_per_row(layout);
+    let held_bytes = layout.shape().row_bytes * usize::from(layout.mode().reduces());
+    *record_count <= (budget.chunk_rows * sort_bytes / (sort_bytes + held_bytes)) as u64
 }
 
 /// Sorts the whole input in memory, and writes it out.
 pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     let (record_count, row_bytes) = (plan.input.record_count(), plan.shape.row_bytes);
     let mut sorter = Sorter::new(plan, record_count as usize)?;
-    let (chunk, reduced) = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
+    let reduced = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
         rank.work(|| {
-            let chunk = sorter.load(0..record_count)?;
+            plan.log
+                .append(&[Commit::Chunk(sorter.load(0..record_count)?)])?;
             // The output's header and length need the number of keys first.
-            let reduced = plan.reduces().then(|| hold(plan, &mut sorter));
-            Ok((chunk, reduced.transpose()?))
+            plan.reduces().then(|| hold(plan, &mut sorter)).transpose()
         })
     })?;
     plan.job.proceed()?;
@@ -86,7 +90,6 @@ pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
         let mut writer = output.open(plan, rank)?;
         rank.work(|| {
-            writer.commit([Commit::Chunk(chunk)]);
             let mut all = ShareWriter::new(plan, output, &mut writer, 0..output.size_bytes);
             all.push_header()?;
             match reduced {

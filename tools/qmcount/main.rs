@@ -78,37 +78,36 @@ impl Args {
     fn count_and_print(&self, rank: &mut Rank) -> Result<()> {
         let lists = || Ok((list::keywords(&self.keywords)?, list::lines(&self.files)?));
         let (keywords, files) = rank.lead(lists)?;
-        let counts = count(rank, self.schedule, &keywords, &files)?;
+        let counts = self.count(rank, &keywords, &files)?;
         rank.lead(|| match print(&keywords, &counts) {
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
             printed => printed.cannot("write to", Path::new("stdout")),
         })
     }
-}
 
-/// Each keyword's occurrences in all the files.
-fn count(
-    rank: &mut Rank,
-    schedule: Schedule,
-    keywords: &[Line],
-    files: &[Line],
-) -> Result<Vec<u64>> {
-    let task_count = files.len().min(TASKS_PER_RANK * rank.count());
-    let worker = |rank: &mut Rank, bag: &mut Bag| {
-        let mut counter = Counter::new(keywords)?;
-        while let Some((task, _)) = bag.take(rank)? {
-            let lines = piece(files.len() as u64, task as usize, task_count);
-            let mut paths = lines.map(|line| list::path(&files[line as usize]));
-            rank.work(|| {
-                paths.try_for_each(|path| {
-                    (File::open(path).and_then(|file| counter.read(file))).cannot("read", path)
-                })
-            })?;
-        }
-        Ok(keywords.iter().map(|word| counter.count(word)).collect())
-    };
-    let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
-    Bag::run(rank, task_count as u64, schedule.into(), worker, add)
+    /// Each keyword's occurrences in all the files.
+    fn count(&self, rank: &mut Rank, keywords: &[Line], files: &[Line]) -> Result<Vec<u64>> {
+        let task_count = files.len().min(TASKS_PER_RANK * rank.count());
+        let worker = |rank: &mut Rank, bag: &mut Bag| {
+            let mut counter = Counter::new(keywords)?;
+            while let Some((task, _)) = bag.take(rank)? {
+                let lines = piece(files.len() as u64, task as usize, task_count);
+                let mut paths = lines.map(|line| list::path(&files[line as usize]));
+                rank.work(|| {
+                    paths.try_for_each(|path| {
+                        let counted = File::open(path).and_then(|file| counter.read(file));
+                        let listed = || format!("it is listed in {}", self.files.display());
+                        counted
+                            .cannot("read", path)
+                            .map_err(|error| error.advise(listed()))
+                    })
+                })?;
+            }
+            Ok(keywords.iter().map(|word| counter.count(word)).collect())
+        };
+        let add = |a: Vec<u64>, b: Vec<u64>| a.iter().zip(b).map(|(a, b)| a + b).collect();
+        Bag::run(rank, task_count as u64, self.schedule.into(), worker, add)
+    }
 }
 
 fn print(keywords: &[Line], counts: &[u64]) -> io::Result<()> {

@@ -83,7 +83,7 @@ impl Rows<'_> {
             return self.gather_all(piece.tags.tags, piece.sorted);
         }
         let Some(first_bit) = self.first_difference() else {
-            return self.concatenate(&[0..len], piece.sorted);
+            return self.concatenate(std::slice::from_ref(&(0..len)), piece.sorted);
         };
         let Tags {
             tags,

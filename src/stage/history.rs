@@ -1,0 +1,116 @@
+//! What the ranks remember of earlier attempts, and so whether another can succeed.
+
+use std::mem;
+
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use super::forecast::Kept;
+use super::survey::Survey;
+use crate::cluster::Rank;
+use crate::error::{Error, Result};
+use crate::run::{FileId, Run};
+
+/// Takeover runs out of ranks, but respawning could go on for ever. Deaths that strike at random
+/// leave some work saved between them; this many in a row with none have a common cause.
+const MOST_FRUITLESS_RESPAWNS: usize = 5;
+
+/// The past of a launch. A new rank learns it from the others.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct History {
+    /// Names this launch.
+    pub id: u64,
+    /// The file whose damage ended the last attempt.
+    pub damaged_file: Option<FileId>,
+    /// Whether work of an earlier launch was used.
+    pub resumed: bool,
+    /// The ranks that have died.
+    pub failures: usize,
+    /// The rounds of the last attempt.
+    pub rounds: usize,
+    /// The job's files and the records in its output, once that is published.
+    pub published: Option<(Survey, u64)>,
+    last_attempt: Option<u32>,
+    /// The number of the first attempt that redid damaged work.
+    redone_since: Option<u32>,
+    last_outset: Outset,
+    /// How many attempts in a row began just as the one before them did.
+    fruitless_count: usize,
+}
+
+/// What an attempt begins with.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+struct Outset {
+    rank_count: usize,
+    kept: Kept,
+    /// Grows when runs move to newer files, which saves work but no more bytes.
+    file_ages: u64,
+}
+
+impl History {
+    pub fn new(id: u64) -> Self {
+        Self {
+            id,
+            ..Self::default()
+        }
+    }
+
+    /// Pools two ranks' memories. The survivors come first, and all know the same but for news that
+    /// a death cut short.
+    pub fn join(self, other: Self) -> Self {
+        Self {
+            resumed: self.resumed || other.resumed,
+            published: self.published.or(other.published),
+            ..self
+        }
+    }
+
+    /// Notes what an attempt starts from, and fails if too many have started from just that.
+    pub fn begin(&mut self, plan: &Plan, saved: &[Run], kept: Kept, rank: &Rank) -> Result<()> {
+        let files = saved
+            .iter()
+            .flat_map(|run| &run.slices)
+            .map(|slice| slice.file);
+        let writers = plan.journal.iter().map(|&(launch, _)| launch);
+        let mut launches = writers.chain(files.clone().map(|file| file.attempt.launch));
+        self.resumed |= launches.any(|launch| launch != self.id);
+        (self.last_attempt, self.rounds) = (Some(plan.attempt.number), plan.cube.len());
+        self.damaged_file = None;
+
+        let age = |file: FileId| u64::from(file.attempt.number + file.serial);
+        let outset = Outset {
+            rank_count: rank.count(),
+            kept,
+            file_ages: files.map(age).sum(),
+        };
+        let is_fruitless = mem::replace(&mut self.last_outset, outset) == outset;
+        self.fruitless_count = if is_fruitless {
+            self.fruitless_count + 1
+        } else {
+            0
+        };
+        if self.fruitless_count < MOST_FRUITLESS_RESPAWNS {
+            return Ok(());
+        }
+        let cause = format!(
+            "ranks died {MOST_FRUITLESS_RESPAWNS} times in a row with no work saved in between"
+        );
+        Err(Error::failed(cause)
+            .advise("if they run out of memory, pass a smaller --memory; the same command resumes"))
+    }
+
+    /// Notes that an attempt found the output published: by an earlier launch, if it is the first.
+    pub fn find_published(&mut self) {
+        self.resumed |= self.last_attempt.is_none();
+    }
+
+    /// Has the next attempt redo the work of a damaged `file`. False if that file was itself redone.
+    pub fn redo(&mut self, file: FileId) -> bool {
+        let next = self.last_attempt.map_or(0, |last| last + 1);
+        let is_redone = |since| file.attempt.launch == self.id && file.attempt.number >= since;
+        let is_first_time = !self.redone_since.is_some_and(is_redone);
+        self.redone_since.get_or_insert(next);
+        self.damaged_file = Some(file);
+        is_first_time
+    }
+}
