@@ -66,22 +66,24 @@ impl Output {
         gaps(written.filter(|bytes| !bytes.is_empty()), self.size_bytes)
     }
 
+    /// The unfinished output, as it is.
+    pub fn file(plan: &Plan) -> Result<File> {
+        File::open(
+            plan.storage,
+            &plan.manifest.unfinished.path(),
+            Access::Write,
+        )
+    }
+
     /// Gives the file its length, and then opens it on every rank.
     pub fn open(&self, plan: &Plan, rank: &mut Rank) -> Result<Writer<Commit>> {
-        let open = || {
-            File::open(
-                plan.storage,
-                &plan.manifest.unfinished.path(),
-                Access::Write,
-            )
-        };
         rank.lead(|| {
-            let file = open()?;
+            let file = Self::file(plan)?;
             file.resize(self.size_bytes)?;
             file.reserve(0..self.size_bytes);
             Ok(())
         })?;
-        Ok(plan.writer(open()?, Some(self.size_bytes)))
+        Ok(plan.writer(Self::file(plan)?, Some(self.size_bytes)))
     }
 }
 
@@ -155,6 +157,15 @@ impl<'a> ShareWriter<'a> {
             restore(plan, rows, (offset - start) as usize, bytes);
             Ok(())
         })
+    }
+
+    /// Ends the output after the rows so far, and returns it.
+    pub fn end_early(mut self) -> Result<Output> {
+        if let Some(frame) = self.partial.take() {
+            let sum = fingerprint(&frame, self.written.bytes.end, self.plan.grain.page_bytes);
+            self.write(frame, sum)?;
+        }
+        Ok(Output::new(self.plan, self.position))
     }
 
     /// Gets the bytes up to `end` from `fill(offset, bytes)`, a frame to each thread.

@@ -7,14 +7,14 @@ use super::history::History;
 use super::publish::changed;
 use super::resume::{Start, resume};
 use super::survey::Survey;
-use super::write::fits_one_chunk;
+
 use super::{Launch, Sorter, Workspace};
 use crate::budget::{Budget, Demand, Grain};
 use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
 use crate::cluster::{Allowance, Dimension, Rank, dimensions};
 use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job, Meter};
-use crate::record::{Layout, Shape};
+use crate::record::{Layout, Mode, Shape};
 use crate::run::{Attempt, FileId, Reader, Run, RunWriter};
 use crate::storage::{File, Frames, Input, Shared, Writer, if_present};
 
@@ -78,7 +78,7 @@ impl<'a> Plan<'a> {
         let fresh = budget_for(0);
         check_size(survey, &fresh)?;
         survey.is_one_chunk = ranks == 1
-            && fits_one_chunk(&survey.reading, &fresh)
+            && record_count <= fresh.chunk_rows as u64
             && survey.folder(storage).has_runs() == Ok(false);
         meter.tell(Event::Planned {
             records: survey.reading.record_count,
@@ -155,7 +155,7 @@ impl<'a> Plan<'a> {
 
     /// Whether equal keys become one row.
     pub fn reduces(&self) -> bool {
-        self.layout.mode().reduces()
+        matches!(self.layout.mode(), Mode::Unique | Mode::Count)
     }
 
     /// A writer of `file` whose commits go to this rank's log.

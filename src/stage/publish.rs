@@ -66,7 +66,7 @@ pub fn publish(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<()> {
             plan.manifest.unfinished.path(),
             plan.survey.output(),
         );
-        let file = File::open(storage, &from, Access::Write)?;
+        let file = Output::file(plan)?;
         if file.size_bytes()? != output.size_bytes {
             let cause = format!("another program changed the length of {}", from.display());
             return Err(Error::failed(cause).advise("run the same command again"));

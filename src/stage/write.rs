@@ -8,14 +8,12 @@ use super::output::{Output, ShareWriter};
 use super::runs::total;
 use super::shares::split;
 use super::{Plan, Sorter};
-use crate::budget::Budget;
 use crate::checkpoint::Commit;
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
-use crate::record::Reading;
+use crate::record::Header;
 use crate::run::Run;
-use crate::storage::Buffer;
 
 /// Splits `runs`, exchanges them, and merges them into the `missing` ranges of the output.
 pub fn merge_into_output(
@@ -58,59 +56,35 @@ pub fn merge_into_output(
     })
 }
 
-/// Whether one rank can sort the whole input at once, so that runs would save nothing.
-pub fn fits_one_chunk(
-    Reading {
-        layout,
-        record_count,
-        ..
-    }: &Reading,
-    budget: &Budget,
-) -> bool {
-    let sort_bytes = Sorter::bytes_per_row(layout);
-    let held_bytes = layout.shape().row_bytes * usize::from(layout.mode().reduces());
-    *record_count <= (budget.chunk_rows * sort_bytes / (sort_bytes + held_bytes)) as u64
-}
-
-/// Sorts the whole input in memory, and writes it out.
+/// Sorts the whole input in memory, and writes it out. How many keys it has is known only then.
 pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
-    let (record_count, row_bytes) = (plan.input.record_count(), plan.shape.row_bytes);
+    let record_count = plan.input.record_count();
     let mut sorter = Sorter::new(plan, record_count as usize)?;
-    let reduced = plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
+    plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
         rank.work(|| {
             plan.log
-                .append(&[Commit::Chunk(sorter.load(0..record_count)?)])?;
-            // The output's header and length need the number of keys first.
-            plan.reduces().then(|| hold(plan, &mut sorter)).transpose()
+                .append(&[Commit::Chunk(sorter.load(0..record_count)?)])
         })
     })?;
     plan.job.proceed()?;
-    let key_count = reduced.as_ref().map(|rows| (rows.len() / row_bytes) as u64);
-    let output = Output::new(plan, key_count.unwrap_or(record_count));
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
-        let mut writer = output.open(plan, rank)?;
+        let most = Output::new(plan, record_count);
+        let mut writer = match plan.reduces() {
+            true => plan.writer(Output::file(plan)?, None),
+            false => most.open(plan, rank)?,
+        };
         rank.work(|| {
-            let mut all = ShareWriter::new(plan, output, &mut writer, 0..output.size_bytes);
+            let mut all = ShareWriter::new(plan, most, &mut writer, 0..most.size_bytes);
             all.push_header()?;
-            match reduced {
-                Some(rows) => all.push_rows(&rows)?,
-                None => sorter.sort(|rows| all.push_rows(rows))?,
+            sorter.sort(|rows| all.push_rows(rows))?;
+            let output = all.end_early()?;
+            writer.finish()?;
+            if let Header::Npy(npy) = &plan.survey.reading.header
+                && plan.reduces()
+            {
+                Output::file(plan)?.write_at(&npy.render(output.record_count), 0)?;
             }
-            drop(all);
-            writer.finish().map(|()| output)
+            Ok(output)
         })
     })
-}
-
-/// All that `sorter` makes of the input.
-fn hold(plan: &Plan, sorter: &mut Sorter) -> Result<Buffer> {
-    let mut held = Buffer::new(plan.input.record_count() as usize * plan.shape.row_bytes)?;
-    let mut len = 0;
-    sorter.sort(|rows| {
-        held[len..][..rows.len()].copy_from_slice(rows);
-        len += rows.len();
-        Ok(())
-    })?;
-    held.truncate(len);
-    Ok(held)
 }

@@ -37,11 +37,6 @@ impl Buffer {
     pub fn new(size_bytes: usize) -> Result<Self> {
         Ok(Self(allocate(size_bytes)?, size_bytes))
     }
-
-    /// Keeps only the first `size_bytes`.
-    pub fn truncate(&mut self, size_bytes: usize) {
-        self.1 = self.1.min(size_bytes);
-    }
 }
 
 impl Deref for Buffer {
