@@ -4,10 +4,11 @@
 
 use std::time::Duration;
 
-use crate::record::Shape;
-
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
+
+/// The blocks of each run that a window should have, as one of them is decoded again in the next.
+const WINDOW_BLOCKS: usize = 8;
 
 /// The most that a block takes on disk beyond the size of its rows, padding aside.
 pub const BLOCK_OVERHEAD_BYTES: usize = 96;
@@ -53,6 +54,8 @@ pub struct Demand {
     pub rank_count: usize,
     /// The runs that an earlier launch left.
     pub saved_runs: usize,
+    /// The rows in a full block of the checkpoint, once there is one.
+    pub block_rows: Option<usize>,
 }
 
 /// The size and number of the frames in a pool.
@@ -61,12 +64,13 @@ pub type Pool = (usize, usize);
 /// The size of every large buffer.
 ///
 /// An eighth of the memory is frames on their way to the disk. Forming runs sorts in the rest.
-/// Merging spends a quarter on blocks that wait, half on the window, and an eighth on messages.
+/// Merging spends three quarters on the window and the blocks that wait, and an eighth on messages.
 #[derive(Clone, Copy, Debug)]
 pub struct Budget {
     /// The threads that it feeds.
     pub threads: usize,
-    /// The rows in a full block.
+    row_bytes: usize,
+    /// The rows in a full block. It is the same for all launches of a job.
     pub block_rows: usize,
     /// The most rows in a chunk.
     pub chunk_rows: usize,
@@ -74,10 +78,10 @@ pub struct Budget {
     pub most_chunks: u64,
     /// The most runs that one merge takes.
     pub fan_in: usize,
-    /// The most rows that a window decodes.
-    most_window_rows: usize,
-    /// The memory for blocks that have been asked for, and are not yet used up.
-    pub queue_bytes: usize,
+    /// The memory that a merge divides between its window and its queues.
+    merge_bytes: usize,
+    /// What a window takes for each row.
+    window_bytes_per_row: usize,
     /// The frames that are being written.
     pub writing: Pool,
     /// The frames that are being sent. As many are being received.
@@ -107,7 +111,13 @@ impl Budget {
         while spent < ceiling && !spending(spent).is_ample(demand) {
             spent += spent / 4;
         }
-        spending(spent)
+        let mut budget = spending(spent);
+        // Shorter blocks let a window over many runs be mostly new rows.
+        let fitting = budget.most_window_rows() / (WINDOW_BLOCKS * budget.run_count(demand));
+        let (least, most) = (budget.block_rows.div_ceil(4), budget.block_rows);
+        let wanted = demand.block_rows.unwrap_or(fitting.next_power_of_two());
+        budget.block_rows = wanted.clamp(least, most);
+        budget
     }
 
     fn spending(bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
@@ -119,21 +129,21 @@ impl Budget {
             |share: usize| (bytes / share).min(2 * MIB) / grain.page_bytes * grain.page_bytes;
         let pool =
             |frame_bytes: usize, share: usize| (frame_bytes, (bytes / share / frame_bytes).max(2));
-        let queue_bytes = bytes / 4;
         // A window's rows are also held packed.
-        let window_rows = bytes / 2 / (demand.merge_bytes_per_row + demand.row_bytes);
+        let window_bytes_per_row = demand.merge_bytes_per_row + demand.row_bytes;
         // A run needs three blocks in the queue, and two in the window.
-        let fan_in = (queue_bytes / 3 / block_bytes)
-            .min(window_rows / 2 / block_rows)
+        let fan_in = (bytes / 4 / 3 / block_bytes)
+            .min(bytes / 2 / window_bytes_per_row / 2 / block_rows)
             .max(2);
         Self {
             threads,
+            row_bytes: demand.row_bytes,
             block_rows,
             chunk_rows: (bytes / 8 * 7 / demand.sort_bytes_per_row).max(1),
             most_chunks: (bytes as u64 / 256).max(1 << 14),
             fan_in,
-            most_window_rows: window_rows.max(2 * fan_in * block_rows),
-            queue_bytes,
+            merge_bytes: bytes / 4 * 3,
+            window_bytes_per_row,
             writing: pool(frame(56).max(least_frame), 8),
             transit: pool(frame(200).max(grain.page_bytes), 16),
             slice_blocks: (bytes / KIB).max(4),
@@ -141,22 +151,40 @@ impl Budget {
         }
     }
 
-    /// The rows that a window over `run_count` runs decodes: 2 MiB for each thread, which stay
-    /// in cache, and enough that the one block of each run that is decoded twice hardly counts.
+    /// The rows that a window over `run_count` runs decodes: a slab, or more for many runs.
     pub fn window_rows(&self, run_count: usize) -> usize {
-        let blocks = (128 * self.threads).max(8 * run_count);
-        self.most_window_rows.min(blocks * self.block_rows)
+        let wanted =
+            (self.slab_bytes() / self.row_bytes).max(WINDOW_BLOCKS * run_count * self.block_rows);
+        wanted
+            .min(self.most_window_rows())
+            .max(2 * run_count.max(2) * self.block_rows)
     }
 
-    /// The rows of a chunk that are sorted and packed at a time, and so stay in cache.
-    pub fn slab_rows(&self, shape: Shape) -> usize {
-        (2 * MIB * self.threads).div_ceil(shape.row_bytes)
+    fn most_window_rows(&self) -> usize {
+        self.merge_bytes / 3 / self.window_bytes_per_row
+    }
+
+    /// The memory for the blocks of `run_count` runs that have been asked for, and are not yet used
+    /// up. Many runs get all that the window leaves, since short reads are slow.
+    pub fn queue_bytes(&self, run_count: usize) -> usize {
+        let window_bytes = self.window_rows(run_count) * self.window_bytes_per_row;
+        let wanted =
+            (3 * run_count * self.transit.0).min(self.merge_bytes.saturating_sub(window_bytes));
+        wanted.max(self.merge_bytes / 3)
+    }
+
+    /// How much of a chunk or of a merge is worked on at a time, and so stays in cache.
+    pub fn slab_bytes(&self) -> usize {
+        2 * MIB * self.threads
+    }
+
+    fn run_count(&self, demand: Demand) -> usize {
+        (demand.record_count as usize / self.chunk_rows + demand.rank_count).max(demand.saved_runs)
     }
 
     /// Whether the merge has room for long reads, and few blocks lie across a cut.
     fn is_ample(&self, demand: Demand) -> bool {
-        let runs = demand.record_count as usize / self.chunk_rows + demand.rank_count;
-        4 * runs.max(demand.saved_runs) <= self.fan_in
+        4 * self.run_count(demand) <= self.fan_in
             && self.chunk_rows >= 64 * demand.rank_count * self.block_rows
     }
 }

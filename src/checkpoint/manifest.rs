@@ -23,6 +23,8 @@ pub struct Manifest {
     pub meaning: Meaning,
     /// The options that spell `meaning`.
     pub arguments: String,
+    /// The most rows in a block. Without it, as many as fit the largest block.
+    pub block_rows: Option<usize>,
     /// The output that is being written.
     pub unfinished: Unfinished,
     /// The finished output, from just before its rename.

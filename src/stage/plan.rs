@@ -64,7 +64,7 @@ impl<'a> Plan<'a> {
         meter.count(|report| report.threads = threads);
         let (layout, ranks) = (survey.reading.layout.clone(), rank.count());
         let record_count = survey.reading.record_count;
-        let budget_for = |saved_runs| {
+        let budget_for = |saved_runs, block_rows| {
             let demand = Demand {
                 record_count,
                 row_bytes: layout.shape().row_bytes,
@@ -72,10 +72,11 @@ impl<'a> Plan<'a> {
                 merge_bytes_per_row: Workspace::bytes_per_row(layout.shape()),
                 rank_count: ranks,
                 saved_runs,
+                block_rows,
             };
             Budget::new(memory_bytes, threads, demand, *grain)
         };
-        let fresh = budget_for(0);
+        let fresh = budget_for(0, None);
         check_size(survey, &fresh)?;
         survey.is_one_chunk = ranks == 1
             && record_count <= fresh.chunk_rows as u64
@@ -99,7 +100,7 @@ impl<'a> Plan<'a> {
             meter.tell(Event::Notice(text));
         }
 
-        let Some(start) = resume(launch, history, survey, rank)? else {
+        let Some(start) = resume(launch, history, survey, fresh.block_rows, rank)? else {
             return Ok(None);
         };
         let folder = survey.folder(storage);
@@ -116,7 +117,7 @@ impl<'a> Plan<'a> {
                 },
             ..
         } = start;
-        let budget = budget_for(runs.len());
+        let budget = budget_for(runs.len(), manifest.block_rows.or(Some(usize::MAX)));
         rank.post
             .reserve(Frames::new(budget.transit.0, budget.transit.1)?);
         let rounds = if exchanging || !journal.is_empty() {

@@ -32,11 +32,13 @@ enum Found {
     Nothing,
 }
 
-/// Keeps what the checkpoint holds of this job, or starts one. `None` if the output is published.
+/// Keeps what the checkpoint holds of this job, or starts one with blocks of `block_rows`. `None`
+/// if the output is published.
 pub fn resume(
     launch: &Launch,
     history: &History,
     survey: &Survey,
+    block_rows: usize,
     rank: &mut Rank,
 ) -> Result<Option<Start>> {
     let folder = survey.folder(&launch.storage);
@@ -64,7 +66,7 @@ pub fn resume(
             Some(found) if is_same_input => adopt(launch, survey, &folder, found)?,
             other => {
                 other.inspect(|other| disown(launch, &folder, &other.manifest));
-                start_afresh(launch, history, survey, &folder)?
+                start_afresh(launch, history, survey, &folder, block_rows)?
             }
         };
         folder.remove_strays(&start.manifest)?;
@@ -188,6 +190,7 @@ fn start_afresh(
     history: &History,
     survey: &Survey,
     folder: &Folder,
+    block_rows: usize,
 ) -> Result<Start> {
     let manifest = Manifest {
         version: Manifest::VERSION,
@@ -196,6 +199,7 @@ fn start_afresh(
         stamps: survey.stamps.clone(),
         meaning: Meaning::of(&survey.reading),
         arguments: launch.job.format.arguments(),
+        block_rows: Some(block_rows),
         unfinished: folder.name_unfinished(launch.draw()),
         mark: None,
     };

@@ -73,7 +73,11 @@ impl<'a> Sorter<'a> {
     pub fn sort(&mut self, mut sink: impl FnMut(&[u8]) -> Result<()> + Send) -> Result<()> {
         let (plan, shape) = (self.plan, self.layout.shape());
         // Slabs of a quarter leave most of a small job's memory untouched.
-        let row_count = plan.budget.slab_rows(shape).min(self.row_count.div_ceil(4));
+        let row_count = plan
+            .budget
+            .slab_bytes()
+            .div_ceil(shape.row_bytes)
+            .min(self.row_count.div_ceil(4));
         let Workspace {
             rows,
             sorted,

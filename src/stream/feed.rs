@@ -77,10 +77,11 @@ impl Feed {
     /// A feed of `streams`, each a chain of extents.
     pub fn new(streams: Vec<Vec<Extent>>, shape: Shape, budget: &Budget, grain: Grain) -> Self {
         let block_bytes = budget.block_rows * shape.row_bytes;
-        let share_bytes = budget.queue_bytes / streams.len().max(1);
-        let reserve_bytes = (share_bytes / 4 * 3).max(3 * block_bytes);
+        let queue_bytes = budget.queue_bytes(streams.len());
+        let share_bytes = queue_bytes / streams.len().max(1);
+        let reserve_bytes = (share_bytes / 10 * 9).max(3 * block_bytes);
         let (frame_bytes, free_frames) = budget.transit;
-        let pull_cost_bytes = (reserve_bytes / 2).min(frame_bytes);
+        let pull_cost_bytes = (reserve_bytes / 3 * 2).min(frame_bytes);
         let stream = |extents: Vec<Extent>| Stream {
             pull_bytes: pull_bytes(&extents, pull_cost_bytes, budget, grain),
             unasked: extents.clone().into(),
@@ -94,9 +95,7 @@ impl Feed {
         Self {
             shape,
             waiting: (0..streams.len()).collect(),
-            spare_bytes: budget
-                .queue_bytes
-                .saturating_sub(reserve_bytes * streams.len()),
+            spare_bytes: queue_bytes.saturating_sub(reserve_bytes * streams.len()),
             streams: streams.into_iter().map(stream).collect(),
             asked: BTreeMap::new(),
             free_frames,

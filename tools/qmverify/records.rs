@@ -10,6 +10,10 @@ use qmsort::storage::{Access, File, Shared};
 /// What a thread maps at a time: enough to keep a disk reading ahead.
 const STEP_BYTES: u64 = 4 << 20;
 
+/// More than this is dropped from the page cache once it is read: it would only evict other data,
+/// and pages that are reused fill faster than fresh ones.
+const MOST_CACHED_BYTES: u64 = 512 << 20;
+
 /// Scattered records are read together if copying the gap costs less than another system call.
 const GAP_BYTES: u64 = 4 << 10;
 
@@ -70,10 +74,11 @@ impl<'a> Records<'a> {
             let part = self.part_of(start);
             let end = positions.end.min(part.positions.end);
             let file = File::open(self.storage, part.path, Access::Read)?;
-            visit(
-                start,
-                &file.map(self.offset(part, start)..self.offset(part, end))?,
-            );
+            let bytes = self.offset(part, start)..self.offset(part, end);
+            visit(start, &file.map(bytes.clone())?);
+            if self.count * self.record_bytes as u64 > MOST_CACHED_BYTES {
+                file.release(bytes);
+            }
             start = end;
         }
         Ok(())
