@@ -83,12 +83,9 @@ fn sort_chunks(
                 chunks.len() as u64,
             );
             let input = chunks[task as usize].clone();
-            // The next chunk loads once this one has left the page cache, and so reuses its pages.
-            let chunk = rank.work(|| {
-                let chunk = sorter.load(input.clone())?;
-                plan.input.release(input.clone()).map(|()| chunk)
-            })?;
             let sort = || {
+                let chunk = sorter.load(input.clone())?;
+
                 writer.begin(input.start, 0);
                 sorter.sort(|rows| writer.push_rows(rows))?;
                 let run = Run {

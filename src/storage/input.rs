@@ -12,6 +12,9 @@ use crate::error::Result;
 /// A fingerprint's unit is the whole records in this many bytes. Checkpoints depend on it.
 const UNIT_BYTES: usize = 64 << 10;
 
+/// The steps that each thread maps before their pages are released.
+const BATCH_STEPS: usize = 6;
+
 /// One input file.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -85,7 +88,7 @@ impl Input {
             let rows = rows
                 .split_off_mut(..size_bytes)
                 .expect("a row for each record");
-            let steps = rows.par_chunks_mut(self.step * row_bytes);
+            let steps = rows.chunks_mut(self.step * row_bytes);
             sum = sum.wrapping_add(self.read(&span, steps, |records, position, rows| {
                 let units = records.chunks(self.unit * self.record_bytes);
                 let rows = rows.chunks_mut(self.unit * row_bytes);
@@ -110,8 +113,8 @@ impl Input {
     pub fn fingerprint(&self, positions: Range<u64>) -> Result<u64> {
         self.spans(positions).try_fold(0u64, |sum, span| {
             let count = (span.positions.end - span.positions.start).div_ceil(self.step as u64);
-            let steps = (0..count as usize).into_par_iter();
-            let part = self.read(&span, steps, |records, at, _| {
+
+            let part = self.read(&span, 0..count, |records, at, _| {
                 self.fingerprint_at(records, at)
             })?;
             Ok(sum.wrapping_add(part))
@@ -132,28 +135,33 @@ impl Input {
         });
     }
 
-    /// Drops `positions` from the page cache, so that the next chunk can reuse their pages.
-    pub fn release(&self, positions: Range<u64>) -> Result<()> {
-        self.spans(positions).try_for_each(|span| {
-            File::open(&self.storage, &span.source.path, Access::Read)?.release(span.bytes);
-            Ok(())
-        })
-    }
-
-    /// Maps each step of `span` on some thread, and sums what `visit` makes of them.
-    fn read<T>(
+    /// Maps each step of `span` on some thread, and sums what `visit` makes of them. A large input
+    /// leaves the page cache as it is read, so that the next chunk reuses its pages.
+    fn read<T: Send>(
         &self,
         span: &Span,
-        steps: impl IndexedParallelIterator<Item = T>,
+        steps: impl Iterator<Item = T>,
         visit: impl Fn(&[u8], u64, T) -> u64 + Sync,
     ) -> Result<u64> {
         let file = File::open(&self.storage, &span.source.path, Access::Read)?;
-        let sums = steps.enumerate().map(|(step, item)| {
-            let records = file.map(self.step_bytes(span, step))?;
-            let position = span.positions.start + (step * self.step) as u64;
-            Ok(visit(&records, position, item))
-        });
-        sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
+        let batch_len = BATCH_STEPS * rayon::current_num_threads();
+        let is_large = self.record_count() > (batch_len * self.step) as u64;
+        let (mut steps, mut sum) = (steps.enumerate(), 0u64);
+        loop {
+            let batch: Vec<_> = steps.by_ref().take(batch_len).collect();
+            let Some(&(last, _)) = batch.last() else {
+                return Ok(sum);
+            };
+            let sums = batch.into_par_iter().map(|(step, item)| {
+                let records = file.map(self.step_bytes(span, step))?;
+                let position = span.positions.start + (step * self.step) as u64;
+                Ok(visit(&records, position, item))
+            });
+            sum = sum.wrapping_add(sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))?);
+            if is_large {
+                file.release(span.bytes.start..self.step_bytes(span, last).end);
+            }
+        }
     }
 
     fn fingerprint_at(&self, records: &[u8], position: u64) -> u64 {
