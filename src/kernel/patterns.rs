@@ -1,6 +1,7 @@
 //! Seeded inputs for the kernels' tests and benchmark.
 
 use fastrand::Rng;
+use memmap2::{Advice, MmapMut};
 
 use super::Shape;
 
@@ -64,20 +65,24 @@ fn normal(random: &mut Rng) -> f64 {
     (-2.0 * random.f64().ln()).sqrt() * (std::f64::consts::TAU * random.f64()).cos()
 }
 
-/// Bytes that are aligned for every word.
-#[derive(Clone)]
-pub struct Buffer {
-    words: Vec<u64>,
-    len: usize,
-}
+/// Bytes that are aligned for every word, and in huge pages, as the sort's are.
+pub struct Buffer(MmapMut);
 
 impl Buffer {
     /// `len` bytes, all touched.
     pub fn new(len: usize) -> Self {
-        Self {
-            words: vec![0x5a5a_5a5a_5a5a_5a5a; len.div_ceil(8)],
-            len,
-        }
+        let mut bytes = MmapMut::map_anon(len).expect("memory for the rows");
+        bytes.advise(Advice::HugePage).ok();
+        bytes.fill(0x5a);
+        Self(bytes)
+    }
+}
+
+impl Clone for Buffer {
+    fn clone(&self) -> Self {
+        let mut copy = Self::new(self.len());
+        copy.copy_from_slice(self);
+        copy
     }
 }
 
@@ -85,13 +90,13 @@ impl std::ops::Deref for Buffer {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        &bytemuck::cast_slice(&self.words)[..self.len]
+        &self.0
     }
 }
 
 impl std::ops::DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [u8] {
-        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.len]
+        &mut self.0
     }
 }
 
