@@ -178,11 +178,17 @@ fn keys_travel_by_mpi_and_each_round_is_saved() {
         assert!(folder.per_rank("bytes_sent").iter().sum::<u64>() > 10 << 20);
 
         let trace: serde_json::Value = serde_json::from_slice(&folder.read("trace.json")).unwrap();
-        let exchanges = trace["traceEvents"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|event| event["name"] == "exchange");
+        let events = trace["traceEvents"].as_array().unwrap();
+        // Perfetto drops a span that overlaps the one before.
+        for [a, b] in events
+            .array_windows()
+            .filter(|[a, b]| a["ph"] == "X" && b["ph"] == "X")
+        {
+            let [start, length, next] =
+                [&a["ts"], &a["dur"], &b["ts"]].map(|us| us.as_f64().unwrap());
+            assert!(start + length <= next, "{a} overlaps {b}");
+        }
+        let exchanges = events.iter().filter(|event| event["name"] == "exchange");
         assert_eq!(exchanges.count() as i32, 8 * (rounds - 1));
     }
 }

@@ -4,8 +4,8 @@
 //! stages all ranks have equal shares and pull from each other, so they keep pace.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
-use std::time::{Instant, SystemTime};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
 use rustix::time::{ClockId, clock_gettime};
 
@@ -49,10 +49,7 @@ impl Meter {
     /// Runs `body` as `stage`, which is `work_bytes` of the expected work.
     pub fn stage<T>(&self, stage: Stage, work_bytes: u64, body: impl FnOnce() -> T) -> T {
         let (began, cpu_before) = (Instant::now(), cpu_seconds());
-        let start = SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_secs_f64();
+        let start = seconds_since_epoch(began);
         self.state().pass = Some((stage, work_bytes));
         self.advance(0, 1);
         let outcome = body();
@@ -118,6 +115,19 @@ impl Meter {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
+}
+
+/// The system's clock is read only once, so that spans never overlap: Perfetto drops those that do.
+fn seconds_since_epoch(instant: Instant) -> f64 {
+    static ORIGIN: OnceLock<(Instant, Duration)> = OnceLock::new();
+    let now = || {
+        (
+            instant,
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(),
+        )
+    };
+    let &(origin, since_epoch) = ORIGIN.get_or_init(now);
+    (since_epoch + instant.duration_since(origin)).as_secs_f64()
 }
 
 fn cpu_seconds() -> f64 {
