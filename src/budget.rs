@@ -37,6 +37,11 @@ impl Grain {
         least_bytes: 4 * MIB,
         commit_interval: Duration::from_millis(250),
     };
+
+    /// The rows in the largest block.
+    pub fn block_rows(self, row_bytes: usize) -> usize {
+        (self.block_bytes / row_bytes).max(1)
+    }
 }
 
 /// What a job needs memory for.
@@ -101,8 +106,8 @@ impl Budget {
         threads.min(memory_bytes / (2 * Self::THREAD_SHARE)).max(1)
     }
 
-    /// Divides up to `memory_bytes`. That is a ceiling: chunks beyond 128 MiB, or 32 a thread,
-    /// gain nothing and lose more to a kill, so it takes more only to keep the runs few and long.
+    /// Divides up to `memory_bytes`. That is a ceiling: beyond 256 MiB, or 64 MiB a thread,
+    /// larger chunks gain nothing and lose more to a kill, so it takes more only to keep the runs few.
     pub fn new(memory_bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
         let per_thread = (MIB + memory_bytes / 64).min(Self::THREAD_SHARE);
         let ceiling = memory_bytes - (threads - 1) * per_thread;
@@ -127,7 +132,7 @@ impl Budget {
     }
 
     fn spending(bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
-        let block_rows = (grain.block_bytes / demand.row_bytes).max(1);
+        let block_rows = grain.block_rows(demand.row_bytes);
         let block_bytes = block_rows * demand.row_bytes;
         let least_frame = (block_bytes + BLOCK_OVERHEAD_BYTES).next_multiple_of(grain.page_bytes);
         // Beyond 2 MiB, a larger read or write is no faster.
@@ -137,7 +142,7 @@ impl Budget {
             |frame_bytes: usize, share: usize| (frame_bytes, (bytes / share / frame_bytes).max(2));
         // A window's rows are also held packed.
         let window_bytes_per_row = demand.merge_bytes_per_row + demand.row_bytes;
-        // A run needs three blocks in the queue, and two in the window.
+        // At the worst a run has three blocks in a quarter of the memory, and two in a window of half.
         let fan_in = (bytes / 4 / 3 / block_bytes)
             .min(bytes / 2 / window_bytes_per_row / 2 / block_rows)
             .max(2);

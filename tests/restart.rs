@@ -393,3 +393,18 @@ fn sigusr1_saves_and_stops_while_sigterm_and_sigint_just_stop() {
         assert_eq!(case.finish(2, SORT).1["input_bytes_sorted"], 0);
     }
 }
+
+#[test]
+fn an_output_of_one_chunk_that_is_cut_short_is_not_published() {
+    let case = Case::of_size(32 << 20);
+    for mode in ["", "--unique", "--count"] {
+        let arguments = format!("-t u64 -S 256M {mode} in out");
+        let running = case.start(0, "pwrite .part 3 pause", &arguments);
+        wait_until(|| case.folder.path("paused").exists());
+        cut(&case.checkpoint_file(".part"), 0);
+        fs::remove_file(case.folder.path("paused")).unwrap();
+        let outcome = running.finish();
+        assert!(outcome.stderr.contains("length"), "{}", outcome.stderr);
+        assert_eq!(case.folder.read("out"), b"old", "{mode}");
+    }
+}

@@ -281,7 +281,7 @@ impl Folder {
         }
     }
 
-    /// Makes the names in `folder` durable.
+    /// Makes the names in `folder` durable, if the checkpoint is to be.
     pub(super) fn sync(&self, folder: &Path) -> Result<()> {
         self.sync_names(folder).cannot("write", folder)
     }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, ValueEnum};
+use clap::{Parser, ValueEnum, ValueHint};
 
 use super::format::{FormatArgs, parse_bytes};
 use crate::budget::Grain;
@@ -43,7 +43,7 @@ pub struct SortArgs {
     threads: Option<usize>,
 
     /// Where the checkpoint folder is made; every rank must see it [default: beside the output]
-    #[arg(short = 'T', long, value_name = "DIR", help_heading = "Resources")]
+    #[arg(short = 'T', long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
     checkpoint_dir: Option<PathBuf>,
 
     /// The most dimensions of the hypercube; each after the first costs a checkpoint

@@ -10,6 +10,7 @@ use indicatif::{BinaryBytes, HumanCount};
 use super::args::Progress;
 use super::launch::is_launched;
 use crate::job::{Event, Job, Report, Stage};
+use crate::record::Mode;
 
 /// A log gets a line for each tenth of the job, but a short job does not fill it.
 const LINE_STEP: f64 = 0.1;
@@ -24,6 +25,7 @@ pub struct Display {
     inputs: String,
     output: String,
     progress: Progress,
+    counts_keys: bool,
     state: Mutex<State>,
 }
 
@@ -49,6 +51,7 @@ impl Display {
                 Progress::Auto => Progress::Lines,
                 chosen => chosen,
             },
+            counts_keys: matches!(job.format.mode, Mode::Unique | Mode::Count),
             state: Mutex::new(State {
                 introduced: false,
                 planned_at: now,
@@ -123,7 +126,7 @@ impl Display {
             true => text += ", after resuming",
             false => text += &format!(", {}/s", BinaryBytes((input_bytes as f64 / seconds) as u64)),
         }
-        if report.output_records != report.records {
+        if self.counts_keys {
             text += &format!("; {}", counted(report.output_records, "distinct key"));
         }
 

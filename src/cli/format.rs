@@ -8,6 +8,9 @@ use clap::{Arg, Args, Command};
 
 use crate::record::{Format, Key, Mode, Type};
 
+const NUMBER_TYPES: &str = "i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64";
+const TYPE_HELP: &str = "Type of plain values [default: i64, or a .npy's own]";
+
 /// The options that decide the output's bytes.
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None)]
@@ -22,10 +25,7 @@ pub struct FormatArgs {
 #[derive(Args, Clone, Debug)]
 #[command(about = None, long_about = None, next_help_heading = "Layout")]
 pub struct LayoutArgs {
-    /// Type of plain values [default: i64, or a .npy's own]
-    ///
-    /// One of i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64: little-endian, or big-endian as
-    /// in u32be. bytesN is a string of N bytes that compares as memcmp does.
+    #[arg(help = TYPE_HELP, long_help = format!("{TYPE_HELP}\n\nOne of {NUMBER_TYPES}: little-endian, or big-endian as in u32be. bytesN is a string of N bytes that compares as memcmp does."))]
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = TypeParser, hide_possible_values = true)]
     value_type: Option<Type>,
 
@@ -92,8 +92,7 @@ impl TypedValueParser for TypeParser {
     }
 
     fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
-        let names = "i8 i16 i32 i64 i128 u8 u16 u32 u64 u128 f16 f32 f64".split(' ');
-        Some(Box::new(names.map(PossibleValue::new)))
+        Some(Box::new(NUMBER_TYPES.split(' ').map(PossibleValue::new)))
     }
 }
 

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 
 use super::frequent::Frequent;
 use super::{Slabs, sort};
-
 use crate::error::Result;
 use crate::record::Shape;
 use crate::simd::{CHOSEN, Word, dispatch};

@@ -13,7 +13,6 @@ use crate::budget::Grain;
 use crate::cluster::Rank;
 use crate::error::{Cause, Context, Error, Result};
 use crate::job::{Event, Job, Meter, Report, Stage};
-
 use crate::storage::{Disk, File, Shared};
 
 /// What a job runs on, besides its ranks.

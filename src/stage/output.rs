@@ -159,6 +159,13 @@ impl<'a> ShareWriter<'a> {
         })
     }
 
+    /// Writes the next rows, and first lengthens the file if they end beyond it.
+    pub fn append_rows(&mut self, rows: &[u8]) -> Result<()> {
+        let end = self.position + (rows.len() / self.plan.shape.row_bytes) as u64;
+        self.writer.lengthen(self.output.offset_of(end))?;
+        self.push_rows(rows)
+    }
+
     /// Ends the output after the rows so far, and returns it.
     pub fn end_early(mut self) -> Result<Output> {
         if let Some(frame) = self.partial.take() {

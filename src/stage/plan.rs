@@ -7,7 +7,6 @@ use super::history::History;
 use super::publish::changed;
 use super::resume::{Start, resume};
 use super::survey::Survey;
-
 use super::{Launch, Sorter, Workspace};
 use crate::budget::{Budget, Demand, Grain};
 use crate::checkpoint::{Commit, Folder, Log, Manifest, Saved, Written};
@@ -90,13 +89,7 @@ impl<'a> Plan<'a> {
             memory_bytes: memory_bytes as u64,
         });
 
-        if job.output.extension().is_some_and(|end| end == "npy")
-            && survey.reading.header.len_bytes() == 0
-        {
-            let text = format!(
-                "{} will be raw bytes, as the input is, and no .npy: read it with np.fromfile",
-                job.output.display()
-            );
+        if let Some(text) = survey.misleading_name(job) {
             meter.tell(Event::Notice(text));
         }
 
@@ -117,7 +110,10 @@ impl<'a> Plan<'a> {
                 },
             ..
         } = start;
-        let budget = budget_for(runs.len(), manifest.block_rows.or(Some(usize::MAX)));
+        let block_rows = manifest
+            .block_rows
+            .unwrap_or(grain.block_rows(layout.shape().row_bytes));
+        let budget = budget_for(runs.len(), Some(block_rows));
         rank.post
             .reserve(Frames::new(budget.transit.0, budget.transit.1)?);
         let rounds = if exchanging || !journal.is_empty() {

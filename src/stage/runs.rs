@@ -85,7 +85,6 @@ fn sort_chunks(
             let input = chunks[task as usize].clone();
             let sort = || {
                 let chunk = sorter.load(input.clone())?;
-
                 writer.begin(input.start, 0);
                 sorter.sort(|rows| writer.push_rows(rows))?;
                 let run = Run {

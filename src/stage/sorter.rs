@@ -1,4 +1,4 @@
-//! Turns a range of the input into a run in memory.
+//! Loads a range of the input, and hands out its run slab by slab.
 
 use std::ops::Range;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::checkpoint::{Fingerprint, Folder, Meaning, Stamp};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
-use crate::record::{Mode, Reading};
+use crate::record::{Header, Mode, Reading};
 use crate::storage::{
     Access, File, Input, Shared, Source, Stat, checksum, fingerprint, if_present,
 };
@@ -101,6 +101,20 @@ impl Survey {
         self.output.as_ref()
     }
 
+    /// A warning, if the output's name says that it holds what it will not.
+    pub fn misleading_name(&self, job: &Job) -> Option<String> {
+        let name = job.output.display();
+        match (&self.reading.header, job.output.extension()?.to_str()?) {
+            (header, "npy") if header.len_bytes() == 0 => Some(format!(
+                "{name} will be raw bytes, as the input is, and no .npy: read it with np.fromfile"
+            )),
+            (Header::Npy(_), "bin" | "raw" | "dat") => Some(format!(
+                "{name} will be a .npy, as the input is: read it with np.load"
+            )),
+            _ => None,
+        }
+    }
+
     /// The records in the published output.
     pub fn output_records(&self, storage: &Shared) -> Result<u64> {
         let size_bytes = storage
@@ -128,7 +142,13 @@ impl Survey {
             data: start..end,
         };
         let sources = job.inputs.iter().zip(ranges).map(source).collect();
-        Input::new(storage, sources, meaning.layout.record_bytes(), map_bytes)
+        Input::new(
+            storage,
+            sources,
+            meaning.layout.record_bytes(),
+            map_bytes,
+            !self.is_one_chunk,
+        )
     }
 }
 
@@ -226,11 +246,13 @@ fn examine_side_files(job: &Job, output: &Path, storage: &Shared) -> Result<()> 
                 })
         };
         let resolved = storage.resolve(path).cannot("write", path)?;
-        if taken.contains(&resolved) || existing.is_some_and(holds_data) {
-            let cause = format!(
-                "{} is for other data, and a report would replace it",
-                path.display()
-            );
+        let is_taken = taken.contains(&resolved);
+        if is_taken || existing.is_some_and(holds_data) {
+            let name = path.display();
+            let cause = match is_taken {
+                true => format!("{name} is named for two of the output, the report and the trace"),
+                false => format!("{name} is for other data, and a report would replace it"),
+            };
             return Err(Error::usage(cause).advise("give --report and --trace files of their own"));
         }
         taken.push(resolved);

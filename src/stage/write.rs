@@ -60,23 +60,18 @@ pub fn merge_into_output(
 pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     let record_count = plan.input.record_count();
     let mut sorter = Sorter::new(plan, record_count as usize)?;
-    plan.meter.stage(Stage::Runs, plan.pass_bytes(), || {
+    plan.meter.stage(Stage::Runs, 2 * plan.pass_bytes(), || {
         rank.work(|| {
             plan.log
                 .append(&[Commit::Chunk(sorter.load(0..record_count)?)])
-        })
-    })?;
-    plan.job.proceed()?;
-    plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
-        let most = Output::new(plan, record_count);
-        let mut writer = match plan.reduces() {
-            true => plan.writer(Output::file(plan)?, None),
-            false => most.open(plan, rank)?,
-        };
+        })?;
+        plan.job.proceed()?;
+        let (least, most) = (Output::new(plan, 0), Output::new(plan, record_count));
+        let mut writer = if plan.reduces() { least } else { most }.open(plan, rank)?;
         rank.work(|| {
             let mut all = ShareWriter::new(plan, most, &mut writer, 0..most.size_bytes);
             all.push_header()?;
-            sorter.sort(|rows| all.push_rows(rows))?;
+            sorter.sort(|rows| all.append_rows(rows))?;
             let output = all.end_early()?;
             writer.finish()?;
             if let Header::Npy(npy) = &plan.survey.reading.header

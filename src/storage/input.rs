@@ -36,6 +36,8 @@ pub struct Input {
     unit: usize,
     /// The records that one thread maps at a time.
     step: usize,
+    /// Whether pages are released once they are read, so that the next chunk reuses them.
+    leaves_cache: bool,
 }
 
 /// The part of a range of positions that lies in one file.
@@ -52,6 +54,7 @@ impl Input {
         sources: Vec<Source>,
         record_bytes: usize,
         map_bytes: usize,
+        leaves_cache: bool,
     ) -> Self {
         let ends = sources.iter().scan(0, |end, source| {
             *end += (source.data.end - source.data.start) / record_bytes as u64;
@@ -65,6 +68,7 @@ impl Input {
             record_bytes,
             unit,
             step: unit * (map_bytes / UNIT_BYTES).max(1),
+            leaves_cache,
         }
     }
 
@@ -113,7 +117,6 @@ impl Input {
     pub fn fingerprint(&self, positions: Range<u64>) -> Result<u64> {
         self.spans(positions).try_fold(0u64, |sum, span| {
             let count = (span.positions.end - span.positions.start).div_ceil(self.step as u64);
-
             let part = self.read(&span, 0..count, |records, at, _| {
                 self.fingerprint_at(records, at)
             })?;
@@ -135,8 +138,7 @@ impl Input {
         });
     }
 
-    /// Maps each step of `span` on some thread, and sums what `visit` makes of them. A large input
-    /// leaves the page cache as it is read, so that the next chunk reuses its pages.
+    /// Maps each step of `span` on some thread, and sums what `visit` makes of them.
     fn read<T: Send>(
         &self,
         span: &Span,
@@ -145,7 +147,7 @@ impl Input {
     ) -> Result<u64> {
         let file = File::open(&self.storage, &span.source.path, Access::Read)?;
         let batch_len = BATCH_STEPS * rayon::current_num_threads();
-        let is_large = self.record_count() > (batch_len * self.step) as u64;
+
         let (mut steps, mut sum) = (steps.enumerate(), 0u64);
         loop {
             let batch: Vec<_> = steps.by_ref().take(batch_len).collect();
@@ -158,7 +160,7 @@ impl Input {
                 Ok(visit(&records, position, item))
             });
             sum = sum.wrapping_add(sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))?);
-            if is_large {
+            if self.leaves_cache {
                 file.release(span.bytes.start..self.step_bytes(span, last).end);
             }
         }

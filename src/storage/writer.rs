@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::{File, Frame, Frames, Lane, Pending, Shared, in_background};
 use crate::error::{Context, Error, Result};
 
-/// A file that grows is reserved an eighth ahead, which the bound on scratch space has room for,
+/// A file that grows is reserved a 32nd ahead, which the bound on scratch space has room for,
 /// and at most this much.
 const MOST_AHEAD_BYTES: u64 = 64 << 20;
 
@@ -33,8 +33,8 @@ pub struct Writer<R: Send + 'static> {
 
 struct State<R> {
     file: File,
-    /// The length that the file must keep, if it has one from the start.
-    size_bytes: Option<u64>,
+    /// The length that the file must keep, unless it grows with its writes.
+    size_bytes: Mutex<Option<u64>>,
     log: Log<R>,
     queue: Mutex<Queue<R>>,
     failure: OnceLock<Error>,
@@ -65,7 +65,7 @@ impl<R: Send + 'static> Writer<R> {
         };
         let state = State {
             file,
-            size_bytes,
+            size_bytes: Mutex::new(size_bytes),
             log: Box::new(log),
             queue: Mutex::new(queue),
             failure: OnceLock::new(),
@@ -91,16 +91,13 @@ impl<R: Send + 'static> Writer<R> {
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
         self.unsynced_bytes += frame.len();
         let (state, end) = (self.shared.clone(), offset + frame.len() as u64);
-        let ahead = state
-            .size_bytes
-            .is_none()
-            .then(|| self.grow_to(end))
-            .flatten();
+        let size_bytes = *state.size_bytes.lock().unwrap();
+        let ahead = size_bytes.is_none().then(|| self.grow_to(end)).flatten();
         let write = move || {
             state.attempt(|| {
                 if let Some(ahead) = ahead {
                     state.file.reserve(ahead);
-                } else if Some(end) == state.size_bytes {
+                } else if Some(end) == size_bytes {
                     state.check_size()?;
                 }
                 state.file.write_at(&frame, offset)
@@ -110,6 +107,18 @@ impl<R: Send + 'static> Writer<R> {
         self.writes
             .push(in_background(&self.storage, Lane::Write, write));
         self.shared.health()
+    }
+
+    /// Makes a file that has a set length at least `wanted_bytes` long.
+    pub fn lengthen(&mut self, wanted_bytes: u64) -> Result<()> {
+        let (state, mut size_bytes) = (&self.shared, self.shared.size_bytes.lock().unwrap());
+        if let Some(old_bytes) = size_bytes.filter(|&old_bytes| old_bytes < wanted_bytes) {
+            state.expect_size(old_bytes)?;
+            state.file.resize(wanted_bytes)?;
+            state.file.reserve(old_bytes..wanted_bytes);
+            *size_bytes = Some(wanted_bytes);
+        }
+        Ok(())
     }
 
     /// Makes everything written so far durable, and then logs `records`.
@@ -149,7 +158,7 @@ impl<R: Send + 'static> Writer<R> {
     fn grow_to(&mut self, end: u64) -> Option<Range<u64>> {
         self.written_end = end;
         (end > self.reserved_end).then(|| {
-            let ahead = end + (end / 8).min(MOST_AHEAD_BYTES);
+            let ahead = end + (end / 32).min(MOST_AHEAD_BYTES);
             mem::replace(&mut self.reserved_end, ahead)..ahead
         })
     }
@@ -181,13 +190,16 @@ impl<R> State<R> {
     /// Notices that someone has cut the file. Only the write at its very end could hide that, by
     /// restoring its length, so the others need not ask: on Lustre it takes a call to every server.
     fn check_size(&self) -> Result<()> {
-        match self.size_bytes {
-            Some(size_bytes) if self.file.size_bytes()? != size_bytes => {
-                let cause = io::Error::other("another program changed its length");
-                Err(cause).cannot("write", self.file.path())
-            }
-            _ => Ok(()),
+        let size_bytes = self.size_bytes.lock().unwrap();
+        size_bytes.map_or(Ok(()), |size_bytes| self.expect_size(size_bytes))
+    }
+
+    fn expect_size(&self, size_bytes: u64) -> Result<()> {
+        if self.file.size_bytes()? == size_bytes {
+            return Ok(());
         }
+        Err(io::Error::other("another program changed its length"))
+            .cannot("write", self.file.path())
     }
 
     fn commit_queued(&self) {

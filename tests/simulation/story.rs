@@ -277,13 +277,15 @@ impl Story {
     /// Shows a launch a manifest of the next format, which it must refuse and leave alone.
     fn refuse_newer_format(&mut self, setting: Setting) {
         let mut later = self.site.clone();
-        let mut paths = Vec::from_iter(later.disk.walk().into_keys()).into_iter();
-        let Some(path) = paths.clone().find(|path| path.ends_with("qm-manifest")) else {
+        let mut paths = later.disk.walk().into_keys();
+        let Some(path) = paths.find(|path| path.ends_with("qm-manifest")) else {
             return;
         };
         // A power cut may take the manifest of a job of one chunk, which has no work to keep.
         let Some(mut manifest) = decode::<Manifest>(later.disk.get(&path).unwrap()).next() else {
-            return assert!(paths.all(|path| path.extension().is_none_or(|end| end != "runs")));
+            let all = later.disk.walk().into_keys();
+            let mut beside = all.filter(|other| other.parent() == path.parent());
+            return assert!(beside.all(|other| other.extension().is_none_or(|end| end != "runs")));
         };
         manifest.version += 1;
         later.disk.put(&path, &encode(&manifest));

@@ -111,7 +111,7 @@ impl Files {
         let (found, expected) = (self.output.record_count, input.record_count);
         if found != expected && matches!(input.layout.mode(), Mode::Sort | Mode::Argsort) {
             return Ok(Some(format!(
-                "it has {found} records, but the input has {expected}"
+                "it has {found} records, but the input has {expected}\n  pass the options that qmsort was given, --unique and --count too"
             )));
         }
         if let Header::Copied { bytes } = input.header {

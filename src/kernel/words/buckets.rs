@@ -44,11 +44,6 @@ impl<'a, T: Item> Buckets<'a, T> {
         Self { stripes, lens }
     }
 
-    /// Frees the chunk's memory for other use.
-    pub fn into_lens(self) -> Vec<usize> {
-        self.lens
-    }
-
     /// Every bucket.
     pub fn all(&self) -> Range<usize> {
         0..self.lens.len()

@@ -74,14 +74,13 @@ pub fn sort<K: Key>(
     } else {
         let source = in_place.then_some(&mut *sorted);
         let buckets = Buckets::new(level, identity, source, spare, index);
-        sort_small_buckets(level, &buckets, buckets.all(), sorted);
-        let lens = buckets.into_lens();
+        let lens = place_all(level, buckets, sorted);
         sort_large_buckets(level, &lens, spare, sorted, index);
     }
 }
 
 /// Sorts `rows` slab by slab in `room`, which has the same length. Clobbers `rows`, and `scratch`,
-/// whose length is [`index_len`].
+/// whose length is [`index_len`]: as `u32`s, one index for the chunk and one for its large buckets.
 pub fn sort_in_slabs<K: Key>(
     level: Level,
     rows: &mut [u8],
@@ -100,8 +99,7 @@ pub fn sort_in_slabs<K: Key>(
     let (index, spare_index) = index.split_at_mut(index.len() / 2);
     let buckets = Buckets::new(level, identity, None, keys, index);
     let Some(groups) = buckets.slabs(slabs.row_count) else {
-        sort_small_buckets(level, &buckets, buckets.all(), room);
-        let lens = buckets.into_lens();
+        let lens = place_all(level, buckets, room);
         sort_large_buckets(level, &lens, keys, room, spare_index);
         return (slabs.sink)(cast_slice_mut(room));
     };
@@ -128,6 +126,12 @@ fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> boo
         .zip(keys[1..].par_chunks(SCAN_LEN));
     in_order(keys[0], keys[keys.len() - 1])
         && tasks.all(|(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)))
+}
+
+/// Moves every bucket to its place, which frees the chunk's memory, and returns their lengths.
+fn place_all<K: Key>(level: Level, buckets: Buckets<K>, sorted: &mut [K]) -> Vec<usize> {
+    sort_small_buckets(level, &buckets, buckets.all(), sorted);
+    buckets.lens
 }
 
 /// Moves the buckets of a `slab` to their places, sorted if they fit the cache.
