@@ -53,7 +53,7 @@ peers: build
 
 bench: peers
 	target/venv/bin/python bench/run.py headline
-	target/venv/bin/python bench/run.py records --repeats 1 --slow-repeats 0
+	target/venv/bin/python bench/run.py records --slow-repeats 0
 
 bench-full: peers
 	cargo build --release --locked --example sort_file

@@ -396,8 +396,8 @@ fn sigusr1_saves_and_stops_while_sigterm_and_sigint_just_stop() {
 
 #[test]
 fn an_output_of_one_chunk_that_is_cut_short_is_not_published() {
-    let case = Case::of_size(32 << 20);
     for mode in ["", "--unique", "--count"] {
+        let case = Case::of_size(16 << 20);
         let arguments = format!("-t u64 -S 256M {mode} in out");
         let running = case.start(0, "pwrite .part 3 pause", &arguments);
         wait_until(|| case.folder.path("paused").exists());

@@ -1,7 +1,7 @@
 //! Stage 3: merges consecutive runs into fewer, until one merge can take them all.
 
 use super::Plan;
-use super::merge::{merge_streams, serving};
+use super::merge::{merge_streams, serving, whole_runs};
 use super::runs::fence;
 use crate::checkpoint::Commit;
 use crate::cluster::{Bag, Rank, Schedule, concatenate};
@@ -92,17 +92,7 @@ fn merge_group(
     writer: &mut RunWriter<Commit>,
     rank: &mut Rank,
 ) -> Result<Run> {
-    let me = rank.id();
-    let streams = rank.work(|| {
-        let mut reader = plan.reader();
-        let mut stream = |run: &Run| {
-            run.slices
-                .iter()
-                .map(|slice| reader.extent(slice, slice.positions.clone(), me))
-                .collect()
-        };
-        group.iter().map(&mut stream).collect()
-    })?;
+    let streams = whole_runs(plan, group, rank)?;
     let input = group[0].input.start..group[group.len() - 1].input.end;
     writer.begin(input.start, 0);
     merge_streams(plan, streams, rank, |rows| writer.push_rows(rows), |_| ())?;

@@ -23,13 +23,18 @@ impl Kept {
             .map(|(_, written)| written.bytes.end - written.bytes.start);
         Self {
             input_bytes: sorted.sum::<u64>() * plan.layout.record_bytes() as u64,
-            output_bytes: written.sum(),
+            // What a merge wrote while it was still reducing is written again.
+            output_bytes: if plan.reduces() && saved.len() != 1 {
+                0
+            } else {
+                written.sum()
+            },
         }
     }
 }
 
 /// Tells the observer what is kept, and the meter what is left.
-pub fn forecast(plan: &Plan, saved: &[Run], kept: Kept) {
+pub fn forecast(plan: &Plan, saved: &[Run], kept: Kept, rank_count: usize) {
     let Kept {
         input_bytes,
         output_bytes,
@@ -43,7 +48,7 @@ pub fn forecast(plan: &Plan, saved: &[Run], kept: Kept) {
     let pass_bytes = plan.pass_bytes();
     let merged_bytes =
         output_bytes / plan.layout.output_record_bytes() as u64 * plan.layout.record_bytes() as u64;
-    let reduces = plan.reduces() && (saved.len() > 1 || input_bytes < pass_bytes);
+    let reduces = plan.reduces() && rank_count > 1 && (saved.len() > 1 || input_bytes < pass_bytes);
     let rounds = round_bytes(plan) * (plan.cube.len() as u64 - 1);
     plan.meter.expect(
         pass_bytes - input_bytes

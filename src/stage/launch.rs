@@ -106,7 +106,7 @@ impl Launch<'_> {
         };
         let kept = Kept::of(&plan, &saved);
         history.begin(&plan, &saved, kept, rank)?;
-        forecast(&plan, &saved, kept);
+        forecast(&plan, &saved, kept, rank.count());
         let output = sort(&mut plan, saved, rank)?;
         Ok((survey, output.record_count))
     }

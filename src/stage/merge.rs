@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::exchange::Streams;
 use super::{Plan, Workspace};
 use crate::cluster::{Post, Rank};
 use crate::error::Result;
 use crate::kernel::row_count;
-use crate::run::Extent;
+use crate::run::{Extent, Run, Slice};
 use crate::storage::Frames;
 use crate::stream::{Feed, Holder, Relay};
 
@@ -64,11 +63,25 @@ pub fn merge_streams(
     Ok(())
 }
 
+/// A stream for all of each of `runs`, which this rank serves to itself.
+pub fn whole_runs(plan: &Plan, runs: &[Run], rank: &mut Rank) -> Result<Vec<Vec<Extent>>> {
+    let me = rank.id();
+    rank.work(|| {
+        let mut reader = plan.reader();
+        let mut stream = |run: &Run| {
+            let extent = |slice: &Slice| reader.extent(slice, slice.positions.clone(), me);
+            run.slices.iter().map(extent).collect()
+        };
+        runs.iter().map(&mut stream).collect()
+    })
+}
+
 /// Tells the meter how far a merge of all these streams has come.
-pub fn progress<'a>(plan: &'a Plan, streams: &Streams) -> impl FnMut(u64) + use<'a> {
+pub fn progress<'a>(
+    plan: &'a Plan,
+    streams: &mut dyn Iterator<Item = &Vec<Extent>>,
+) -> impl FnMut(u64) + use<'a> {
     let total = streams
-        .values()
-        .flatten()
         .flatten()
         .map(|extent| extent.positions.end - extent.positions.start)
         .sum();

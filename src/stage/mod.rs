@@ -1,5 +1,6 @@
 //! The stages of the sort, in order. Each takes one durable state to the next.
 
+mod alone;
 mod compact;
 mod exchange;
 mod forecast;
@@ -22,16 +23,17 @@ mod write;
 
 pub use launch::{Platform, run};
 
+use alone::{reduce_into_output, sort_into_output};
 use compact::compact;
 use launch::Launch;
 use output::Output;
 use plan::Plan;
-use publish::{publish, read_back};
+use publish::publish;
 use reduce::reduce;
 use runs::form_runs;
 use sorter::Sorter;
 use workspace::Workspace;
-use write::{merge_into_output, sort_into_output};
+use write::write_output;
 
 use crate::cluster::Rank;
 use crate::error::Result;
@@ -40,22 +42,19 @@ use crate::run::Run;
 
 /// Takes a job from its `saved` runs to a published output.
 fn sort(plan: &mut Plan, saved: Vec<Run>, rank: &mut Rank) -> Result<Output> {
-    let meter = plan.meter;
     let output = if plan.survey.is_one_chunk {
         sort_into_output(plan, rank)?
     } else {
         let runs = form_runs(plan, saved, rank)?;
         let runs = compact(plan, runs, rank)?;
-        let runs = reduce(plan, runs, rank)?;
-        let output = Output::new(plan, runs.iter().map(Run::row_count).sum());
-        merge_into_output(plan, &runs, output, &output.missing(plan), rank)?;
-        let spoiled = meter.stage(Stage::Publish, 0, || read_back(plan, &output, rank))?;
-        if !spoiled.is_empty() {
-            // A merge that had a journal took one round, so the runs have not moved.
-            merge_into_output(plan, &runs, output, &spoiled, rank)?;
+        if plan.reduces() && runs.len() > 1 && rank.count() == 1 {
+            reduce_into_output(plan, &runs, rank)?
+        } else {
+            let runs = reduce(plan, runs, rank)?;
+            write_output(plan, &runs, rank)?
         }
-        output
     };
-    meter.stage(Stage::Publish, 0, || publish(plan, &output, rank))?;
+    plan.meter
+        .stage(Stage::Publish, 0, || publish(plan, &output, rank))?;
     Ok(output)
 }

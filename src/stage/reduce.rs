@@ -36,7 +36,7 @@ pub fn reduce(plan: &mut Plan, runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Ru
     plan.meter.stage(Stage::Merge, plan.pass_bytes(), || {
         let merge = |rank: &mut Rank| {
             plan.write_runs(rank, |rank, writer| {
-                let advance = progress(plan, &streams);
+                let advance = progress(plan, &mut streams.values().flatten());
                 let streams = streams.into_values().next().unwrap_or_default();
                 merge_streams(plan, streams, rank, |rows| writer.push_rows(rows), advance)?;
                 let slices = rank.work(|| writer.end())?;

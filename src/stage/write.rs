@@ -1,22 +1,35 @@
-//! The two ways to the output: from runs through the exchange, or straight from one chunk.
+//! The way from runs to the output: split, exchange and merge.
 
 use std::ops::Range;
 
+use super::Plan;
 use super::exchange::exchange;
 use super::merge::{merge_streams, progress, serving};
 use super::output::{Output, ShareWriter};
+use super::publish::read_back;
 use super::runs::total;
 use super::shares::split;
-use super::{Plan, Sorter};
-use crate::checkpoint::Commit;
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
-use crate::record::Header;
 use crate::run::Run;
 
+/// Merges `runs` into what the journal lacks of the output, and into what it holds but has spoiled.
+pub fn write_output(plan: &mut Plan, runs: &[Run], rank: &mut Rank) -> Result<Output> {
+    let output = Output::new(plan, runs.iter().map(Run::row_count).sum());
+    merge_into_output(plan, runs, output, &output.missing(plan), rank)?;
+    let spoiled = plan
+        .meter
+        .stage(Stage::Publish, 0, || read_back(plan, &output, rank))?;
+    if !spoiled.is_empty() {
+        // A merge that had a journal took one round, so the runs have not moved.
+        merge_into_output(plan, runs, output, &spoiled, rank)?;
+    }
+    Ok(output)
+}
+
 /// Splits `runs`, exchanges them, and merges them into the `missing` ranges of the output.
-pub fn merge_into_output(
+fn merge_into_output(
     plan: &mut Plan,
     runs: &[Run],
     output: Output,
@@ -32,7 +45,7 @@ pub fn merge_into_output(
     let work_bytes = plan.pass_bytes() as f64 * total(missing) as f64 / output.size_bytes as f64;
     let merge = |rank: &mut Rank| {
         let mut writer = output.open(plan, rank)?;
-        let mut advance = progress(plan, &streams);
+        let mut advance = progress(plan, &mut streams.values().flatten());
         for (number, share) in shares
             .into_iter()
             .enumerate()
@@ -53,33 +66,5 @@ pub fn merge_into_output(
     };
     plan.meter.stage(Stage::Merge, work_bytes as u64, || {
         serving(plan, rank, merge)
-    })
-}
-
-/// Sorts the whole input in memory, and writes it out. How many keys it has is known only then.
-pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
-    let record_count = plan.input.record_count();
-    let mut sorter = Sorter::new(plan, record_count as usize)?;
-    plan.meter.stage(Stage::Runs, 2 * plan.pass_bytes(), || {
-        rank.work(|| {
-            plan.log
-                .append(&[Commit::Chunk(sorter.load(0..record_count)?)])
-        })?;
-        plan.job.proceed()?;
-        let (least, most) = (Output::new(plan, 0), Output::new(plan, record_count));
-        let mut writer = if plan.reduces() { least } else { most }.open(plan, rank)?;
-        rank.work(|| {
-            let mut all = ShareWriter::new(plan, most, &mut writer, 0..most.size_bytes);
-            all.push_header()?;
-            sorter.sort(|rows| all.append_rows(rows))?;
-            let output = all.end_early()?;
-            writer.finish()?;
-            if let Header::Npy(npy) = &plan.survey.reading.header
-                && plan.reduces()
-            {
-                Output::file(plan)?.write_at(&npy.render(output.record_count), 0)?;
-            }
-            Ok(output)
-        })
     })
 }
