@@ -24,15 +24,33 @@ struct State {
     /// The work of this attempt: all of it, and what the finished passes came to.
     work_bytes: u64,
     finished_bytes: u64,
+    /// The part of it, at its start, that is sorting chunks.
+    sorting_bytes: u64,
     /// The stage under way, and its work.
     pass: Option<(Stage, u64)>,
+}
+
+impl State {
+    fn begin(&mut self, stage: Stage, work_bytes: u64) {
+        self.pass = Some((stage, work_bytes));
+        if stage == Stage::Runs {
+            self.sorting_bytes = work_bytes;
+        }
+    }
+
+    /// What the first `bytes` of the work weigh. Sorting takes as long as merging where the disk is
+    /// the limit, and half as long again where the cores are.
+    fn effort(&self, bytes: f64) -> f64 {
+        bytes + bytes.min(self.sorting_bytes as f64) / 5.0
+    }
 }
 
 impl Meter {
     /// Begins an attempt, whose events go to `observer`.
     pub fn restart(&self, observer: Option<Observer>) {
         let mut state = self.state();
-        (state.observer, state.work_bytes, state.finished_bytes) = (observer, 0, 0);
+        (state.observer, state.work_bytes) = (observer, 0);
+        (state.finished_bytes, state.sorting_bytes) = (0, 0);
     }
 
     /// Tells the observer.
@@ -50,7 +68,7 @@ impl Meter {
     pub fn stage<T>(&self, stage: Stage, work_bytes: u64, body: impl FnOnce() -> T) -> T {
         let (began, cpu_before) = (Instant::now(), cpu_seconds());
         let start = seconds_since_epoch(began);
-        self.state().pass = Some((stage, work_bytes));
+        self.state().begin(stage, work_bytes);
         self.advance(0, 1);
         let outcome = body();
         let (seconds, cpu_seconds) = (began.elapsed().as_secs_f64(), cpu_seconds() - cpu_before);
@@ -74,8 +92,8 @@ impl Meter {
         let done_bytes =
             state.finished_bytes as f64 + pass_bytes as f64 * done as f64 / total.max(1) as f64;
         let work_bytes = state.work_bytes;
+        let done = (state.effort(done_bytes) / state.effort(work_bytes as f64)).min(1.0);
         drop(state);
-        let done = (done_bytes / work_bytes as f64).min(1.0);
         self.tell(Event::Progress {
             stage,
             done,
