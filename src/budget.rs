@@ -59,7 +59,7 @@ pub struct Demand {
     pub rank_count: usize,
     /// The runs that an earlier launch left.
     pub saved_runs: usize,
-    /// The rows in a full block of the checkpoint, once there is one.
+    /// The rows in a full block, where that is settled.
     pub block_rows: Option<usize>,
 }
 

@@ -198,6 +198,10 @@ fn every_pattern_beyond_the_cache() {
         (shape(4, 4), 200_003),
         (shape(8, 8), 150_001),
         (shape(12, 14), 70_001),
+        (shape(8, 16), 120_001),
+        (shape(3, 8), 40_001),
+        (shape(4, 12), 40_001),
+        (shape(6, 24), 40_001),
     ] {
         for &(name, pattern) in PATTERNS {
             let rows = patterns::rows(shape, pattern, count, 2);

@@ -75,7 +75,9 @@ impl<'a> Plan<'a> {
             };
             Budget::new(memory_bytes, threads, demand, *grain)
         };
-        let fresh = budget_for(0, None);
+        // The runs of an argsort are larger than its files, and leave no scratch for shorter blocks.
+        let longest = grain.block_rows(layout.shape().row_bytes);
+        let fresh = budget_for(0, (layout.mode() == Mode::Argsort).then_some(longest));
         check_size(survey, &fresh)?;
         survey.is_one_chunk = ranks == 1
             && record_count <= fresh.chunk_rows as u64
@@ -110,9 +112,7 @@ impl<'a> Plan<'a> {
                 },
             ..
         } = start;
-        let block_rows = manifest
-            .block_rows
-            .unwrap_or(grain.block_rows(layout.shape().row_bytes));
+        let block_rows = manifest.block_rows.unwrap_or(longest);
         let budget = budget_for(runs.len(), Some(block_rows));
         rank.post
             .reserve(Frames::new(budget.transit.0, budget.transit.1)?);
