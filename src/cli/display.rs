@@ -10,7 +10,6 @@ use indicatif::{BinaryBytes, HumanCount};
 use super::args::Progress;
 use super::launch::is_launched;
 use crate::job::{Event, Job, Report, Stage};
-use crate::record::Mode;
 
 /// A log gets a line for each tenth of the job, but a short job does not fill it.
 const LINE_STEP: f64 = 0.1;
@@ -51,7 +50,7 @@ impl Display {
                 Progress::Auto => Progress::Lines,
                 chosen => chosen,
             },
-            counts_keys: matches!(job.format.mode, Mode::Unique | Mode::Count),
+            counts_keys: job.format.mode.reduces(),
             state: Mutex::new(State {
                 introduced: false,
                 planned_at: now,

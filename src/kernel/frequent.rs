@@ -9,7 +9,7 @@ use crate::simd::{CHOSEN, Word, dispatch, prefetch_ahead};
 /// The words and their counts take a few hundred KiB, and so stay in L2.
 const SLOT_BITS: u32 = 14;
 
-/// The words that vote for the slots, and then again those that try them.
+/// The words that vote for the slots.
 const SAMPLE_LEN: usize = 4 << SLOT_BITS;
 
 /// The words in a task.

@@ -44,6 +44,11 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// Whether equal keys become one row.
+    pub(crate) fn reduces(self) -> bool {
+        matches!(self, Self::Unique | Self::Count)
+    }
+
     /// The option that asks for it.
     pub(super) fn option(self) -> Option<&'static str> {
         match self {

@@ -152,7 +152,7 @@ impl<'a> Plan<'a> {
 
     /// Whether equal keys become one row.
     pub fn reduces(&self) -> bool {
-        matches!(self.layout.mode(), Mode::Unique | Mode::Count)
+        self.layout.mode().reduces()
     }
 
     /// A writer of `file` whose commits go to this rank's log.

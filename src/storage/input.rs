@@ -147,7 +147,6 @@ impl Input {
     ) -> Result<u64> {
         let file = File::open(&self.storage, &span.source.path, Access::Read)?;
         let batch_len = BATCH_STEPS * rayon::current_num_threads();
-
         let (mut steps, mut sum) = (steps.enumerate(), 0u64);
         loop {
             let batch: Vec<_> = steps.by_ref().take(batch_len).collect();

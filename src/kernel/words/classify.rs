@@ -188,7 +188,6 @@ impl<K: Key> Classifier<K> {
     pub fn for_keys(level: Level, len: usize, key_at: &dyn Fn(usize) -> K) -> Self {
         // Fewer buckets make a faster partition, and the few that overflow a grid are split cheaply.
         let full_grids = len / grid::capacity::<K>();
-
         Self::with_buckets(
             level,
             len,
