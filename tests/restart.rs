@@ -394,17 +394,23 @@ fn sigusr1_saves_and_stops_while_sigterm_and_sigint_just_stop() {
     }
 }
 
+/// The last write, and a call that lengthens the file, leave it with the length that it should have.
 #[test]
-fn an_output_of_one_chunk_that_is_cut_short_is_not_published() {
-    for mode in ["", "--unique", "--count"] {
+fn an_output_that_is_cut_short_is_not_published() {
+    for (options, cue) in [
+        ("-S 256M", "pwrite .part 3"),
+        ("-S 256M --unique", "pwrite .part 3"),
+        ("-S 256M --count", "pwrite .part 3"),
+        ("-S 4M", "pwrite .part 256"),
+        ("-S 4M --unique", "ftruncate .part 20"),
+    ] {
         let case = Case::of_size(16 << 20);
-        let arguments = format!("-t u64 -S 256M {mode} in out");
-        let running = case.start(0, "pwrite .part 3 pause", &arguments);
+        let arguments = format!("-t u64 {options} in out");
+        let running = case.start(0, &format!("{cue} pause"), &arguments);
         wait_until(|| case.folder.path("paused").exists());
         cut(&case.checkpoint_file(".part"), 0);
         fs::remove_file(case.folder.path("paused")).unwrap();
-        let outcome = running.finish();
-        assert!(outcome.stderr.contains("length"), "{}", outcome.stderr);
-        assert_eq!(case.folder.read("out"), b"old", "{mode}");
+        running.finish().ends_with(1).says("length");
+        assert_eq!(case.folder.read("out"), b"old", "{options}");
     }
 }

@@ -7,6 +7,7 @@ mod bus_error;
 mod disk;
 mod file;
 mod input;
+mod length;
 mod memory;
 mod writer;
 

@@ -3,13 +3,13 @@
 //! A commit record reaches the log only after every write before it is durable, and none does
 //! after a write or a sync has failed: a second `fsync` may succeed with the data lost.
 
-use std::io;
 use std::mem;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::length::Length;
 use super::{File, Frame, Frames, Lane, Pending, Shared, in_background};
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 
 /// A file that grows is reserved a 32nd ahead, which the bound on scratch space has room for,
 /// and at most this much.
@@ -33,8 +33,8 @@ pub struct Writer<R: Send + 'static> {
 
 struct State<R> {
     file: File,
-    /// The length that the file must keep, unless it grows with its writes.
-    size_bytes: Mutex<Option<u64>>,
+    /// `None` if the file grows with its writes.
+    length: Option<Length>,
     log: Log<R>,
     queue: Mutex<Queue<R>>,
     failure: OnceLock<Error>,
@@ -65,7 +65,7 @@ impl<R: Send + 'static> Writer<R> {
         };
         let state = State {
             file,
-            size_bytes: Mutex::new(size_bytes),
+            length: size_bytes.map(Length::new),
             log: Box::new(log),
             queue: Mutex::new(queue),
             failure: OnceLock::new(),
@@ -91,16 +91,16 @@ impl<R: Send + 'static> Writer<R> {
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
         self.unsynced_bytes += frame.len();
         let (state, end) = (self.shared.clone(), offset + frame.len() as u64);
-        let size_bytes = *state.size_bytes.lock().unwrap();
-        let ahead = size_bytes.is_none().then(|| self.grow_to(end)).flatten();
+        let ahead = state.length.is_none().then(|| self.grow_to(end)).flatten();
         let write = move || {
             state.attempt(|| {
                 if let Some(ahead) = ahead {
                     state.file.reserve(ahead);
-                } else if Some(end) == size_bytes {
-                    state.check_size()?;
                 }
-                state.file.write_at(&frame, offset)
+                match &state.length {
+                    Some(length) => length.write_at(&state.file, &frame, offset),
+                    None => state.file.write_at(&frame, offset),
+                }
             })
         };
         self.writes.retain(|write| write.poll().is_none());
@@ -111,14 +111,10 @@ impl<R: Send + 'static> Writer<R> {
 
     /// Makes a file that has a set length at least `wanted_bytes` long.
     pub fn lengthen(&mut self, wanted_bytes: u64) -> Result<()> {
-        let (state, mut size_bytes) = (&self.shared, self.shared.size_bytes.lock().unwrap());
-        if let Some(old_bytes) = size_bytes.filter(|&old_bytes| old_bytes < wanted_bytes) {
-            state.expect_size(old_bytes)?;
-            state.file.resize(wanted_bytes)?;
-            state.file.reserve(old_bytes..wanted_bytes);
-            *size_bytes = Some(wanted_bytes);
-        }
-        Ok(())
+        let State { file, length, .. } = &*self.shared;
+        length
+            .iter()
+            .try_for_each(|length| length.lengthen(file, wanted_bytes))
     }
 
     /// Makes everything written so far durable, and then logs `records`.
@@ -187,21 +183,6 @@ impl<R> State<R> {
         }
     }
 
-    /// Notices that someone has cut the file. Only the write at its very end could hide that, by
-    /// restoring its length, so the others need not ask: on Lustre it takes a call to every server.
-    fn check_size(&self) -> Result<()> {
-        let size_bytes = self.size_bytes.lock().unwrap();
-        size_bytes.map_or(Ok(()), |size_bytes| self.expect_size(size_bytes))
-    }
-
-    fn expect_size(&self, size_bytes: u64) -> Result<()> {
-        if self.file.size_bytes()? == size_bytes {
-            return Ok(());
-        }
-        Err(io::Error::other("another program changed its length"))
-            .cannot("write", self.file.path())
-    }
-
     fn commit_queued(&self) {
         loop {
             let mut queue = self.queue.lock().unwrap();
@@ -213,7 +194,9 @@ impl<R> State<R> {
             drop(queue);
             writes.into_iter().for_each(Pending::wait);
             self.attempt(|| {
-                self.check_size()?;
+                if let Some(length) = &self.length {
+                    length.check(&self.file)?;
+                }
                 self.file.sync()?;
                 (self.log)(records)
             });

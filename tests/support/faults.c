@@ -2,11 +2,11 @@
  *
  *     FAULT="CALL TEXT N ACTION [RANK]"
  *
- * The cue is the Nth CALL (pread, pwrite, fsync, close, rename or unlink) whose path, or the start
- * of whose data, has TEXT in it. Each process counts for itself. ACTION is `signal=NUMBER`, which
- * is raised before the call; `errno=NUMBER`, which the call then fails with; or `pause`, which
- * creates the file `paused` and waits until it is removed. With RANK, only that rank of the
- * launcher's own is affected.
+ * The cue is the Nth CALL (pread, pwrite, ftruncate, fsync, close, rename or unlink) whose path,
+ * or the start of whose data, has TEXT in it. Each process counts for itself. ACTION is
+ * `signal=NUMBER`, which is raised before the call; `errno=NUMBER`, which the call then fails
+ * with; or `pause`, which creates the file `paused` and waits until it is removed. With RANK, only
+ * that rank of the launcher's own is affected.
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -60,6 +60,10 @@ ssize_t pread64(int fd, void *data, size_t size, off64_t offset) {
 
 ssize_t pwrite64(int fd, const void *data, size_t size, off64_t offset) {
     return fails_on("pwrite", fd, data, size) ? -1 : REAL(pwrite64)(fd, data, size, offset);
+}
+
+int ftruncate64(int fd, off64_t size) {
+    return fails_on("ftruncate", fd, "", 0) ? -1 : REAL(ftruncate64)(fd, size);
 }
 
 int fdatasync(int fd) { return fails_on("fsync", fd, "", 0) ? -1 : REAL(fdatasync)(fd); }
