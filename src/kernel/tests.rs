@@ -195,8 +195,8 @@ fn every_pattern_beyond_the_cache() {
         .build()
         .unwrap();
     for (shape, count) in [
-        (shape(4, 4), 200_003),
-        (shape(8, 8), 150_001),
+        (shape(4, 4), 400_003),
+        (shape(8, 8), 200_001),
         (shape(12, 14), 70_001),
         (shape(8, 16), 120_001),
         (shape(3, 8), 40_001),

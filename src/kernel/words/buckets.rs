@@ -37,7 +37,9 @@ impl<'a, T: Item> Buckets<'a, T> {
         }
         let stripes: Vec<_> = tasks
             .into_par_iter()
-            .map(|(source, items, index)| Stripe::partition(&classifier, key, source, items, index))
+            .map(|(source, items, index)| {
+                Stripe::partition(level, &classifier, key, source, items, index)
+            })
             .collect();
         let len = |bucket| stripes.iter().map(|stripe| stripe.len(bucket)).sum();
         let lens = (0..classifier.bucket_count()).map(len).collect();

@@ -4,7 +4,7 @@ use fearless_simd::Level;
 
 use super::key::{Bounds, Key};
 use super::{grid, local};
-use crate::simd::bit_width;
+use crate::simd::{bit_width, dispatch};
 
 /// Each bucket has a cache line being written, so more of them make a slower partition. The most
 /// is still faster than a further pass.
@@ -16,111 +16,78 @@ const OVERSAMPLING: usize = 8;
 /// Straight segments in a [`Curve`]: one for each binade of a double.
 const SEGMENT_BITS: u32 = 12;
 
-/// A rule that sends keys to buckets.
-pub trait Classify<K: Key> {
-    /// The bucket of `key`, which is below [`MAX_BUCKETS`].
-    fn bucket(&self, key: K) -> usize;
-
-    /// The buckets of several keys, so that the work on them overlaps.
-    #[inline(always)]
-    fn buckets<const N: usize>(&self, keys: [K; N]) -> [usize; N] {
-        let mut buckets = [0; N];
-        for (bucket, key) in buckets.iter_mut().zip(keys) {
-            *bucket = self.bucket(key);
-        }
-        buckets
-    }
-}
-
 /// Buckets of equal width. Keys beyond either end go to the bucket there.
-pub struct Radix {
-    least: u64,
+pub struct Radix<K> {
+    ends: [K; 2],
     shift: u32,
-    last: usize,
 }
 
-impl Radix {
-    fn covering<K: Key>(sample: &[K], bits: u32) -> Self {
-        let Bounds { least, span } = Bounds::of(sample);
-        let shift = bit_width(span).saturating_sub(bits);
+impl<K: Key> Radix<K> {
+    fn covering(sample: &[K], bits: u32) -> Self {
+        let bounds = Bounds::of(sample);
         Self {
-            least,
-            shift,
-            last: (span >> shift) as usize,
+            ends: [bounds.least(), bounds.greatest()],
+            shift: bit_width(bounds.span).saturating_sub(bits),
         }
     }
-}
 
-impl<K: Key> Classify<K> for Radix {
     #[inline(always)]
-    fn bucket(&self, key: K) -> usize {
-        let (above, is_below) = key.widen().overflowing_sub(self.least);
-        let bucket = (above >> self.shift) as usize;
-        if is_below || bucket > self.last {
-            std::hint::cold_path();
-            return if is_below { 0 } else { self.last };
-        }
-        bucket
+    fn bucket(&self, key: K) -> u32 {
+        let [least, greatest] = self.ends;
+        ((key.max(least).min(greatest) - least) >> self.shift as usize).widen() as u32
+    }
+
+    fn last_bucket(&self) -> u32 {
+        self.bucket(self.ends[1])
     }
 }
 
 /// Buckets of equal population where the density is smooth: a key's rank in the sample is
 /// interpolated between the ranks at the ends of its segment.
-pub struct Curve {
-    bounds: Bounds,
-    /// Moves a key's distance from the least to the top of 64 bits.
+pub struct Curve<K> {
+    /// Gives a key's distance from the least, in up to 32 bits.
+    fine: Radix<K>,
+    /// Moves a distance to the top of those.
     shift: u32,
-    ranks: Box<[u16; (1 << SEGMENT_BITS) + 1]>,
+    /// For each segment, the rank at its start and its rise.
+    segments: Box<[[u16; 2]; 1 << SEGMENT_BITS]>,
 }
 
-impl Curve {
-    fn through<K: Key>(sample: &[K]) -> Self {
-        let bounds = Bounds::of(sample);
-        let shift = (bounds.span | 1).leading_zeros();
+impl<K: Key> Curve<K> {
+    fn through(sample: &[K]) -> Self {
+        let fine = Radix::covering(sample, u32::BITS);
+        let shift = (fine.last_bucket() | 1).leading_zeros();
         let mut curve = Self {
-            bounds,
+            fine,
             shift,
-            ranks: Box::new([0; _]),
+            segments: bytemuck::zeroed_box(),
         };
         // Without one key of the sample, no rank reaches the bucket after the last.
         for &key in &sample[1..] {
-            curve.ranks[curve.locate(key).0 + 1] += 1;
+            curve.segments[curve.locate(curve.fine.bucket(key)).0][1] += 1;
         }
-        for segment in 1..curve.ranks.len() {
-            curve.ranks[segment] += curve.ranks[segment - 1];
+        let mut rank = 0;
+        for [start, rise] in &mut *curve.segments {
+            (*start, rank) = (rank, rank + *rise);
         }
         curve
     }
 
-    /// A key's segment, and its place there as a fraction of 2^32.
+    /// The segment at a `distance`, and the place there as a fraction of 2^16.
     #[inline(always)]
-    fn locate<K: Key>(&self, key: K) -> (usize, u32) {
-        let mut above = key.widen().wrapping_sub(self.bounds.least);
-        if above > self.bounds.span {
-            std::hint::cold_path();
-            above = if key.widen() < self.bounds.least {
-                0
-            } else {
-                self.bounds.span
-            };
-        }
-        let place = above << self.shift;
+    fn locate(&self, distance: u32) -> (usize, u32) {
+        let place = distance << self.shift;
         (
-            (place >> (64 - SEGMENT_BITS)) as usize,
-            (place >> (32 - SEGMENT_BITS)) as u32,
+            (place >> (32 - SEGMENT_BITS)) as usize,
+            place << SEGMENT_BITS >> 16,
         )
     }
-}
 
-impl<K: Key> Classify<K> for Curve {
     #[inline(always)]
-    fn bucket(&self, key: K) -> usize {
-        let (segment, fraction) = self.locate(key);
-        let (start, end) = (
-            u64::from(self.ranks[segment]),
-            u64::from(self.ranks[segment + 1]),
-        );
-        (start + (((end - start) * u64::from(fraction)) >> 32)) as usize / OVERSAMPLING
+    fn bucket_at(&self, distance: u32) -> u32 {
+        let (segment, fraction) = self.locate(distance);
+        let [start, rise] = self.segments[segment].map(u32::from);
+        (start + ((rise * fraction) >> 16)) / OVERSAMPLING as u32
     }
 }
 
@@ -153,32 +120,23 @@ impl<K: Key> Tree<K> {
         }
         Self { nodes, depth }
     }
-}
-
-impl<K: Key> Classify<K> for Tree<K> {
-    fn bucket(&self, key: K) -> usize {
-        self.buckets([key])[0]
-    }
-
+    /// The buckets of several keys, so that the work on them overlaps.
     #[inline(always)]
-    fn buckets<const N: usize>(&self, keys: [K; N]) -> [usize; N] {
+    fn buckets<const N: usize>(&self, keys: [K; N]) -> [u32; N] {
         let mut paths = [1; N];
         for _ in 0..self.depth {
             for (path, key) in paths.iter_mut().zip(keys) {
                 *path = 2 * *path + usize::from(self.nodes[*path % MAX_BUCKETS] < key);
             }
         }
-        for path in &mut paths {
-            *path -= 1 << self.depth;
-        }
-        paths
+        paths.map(|path| (path - (1 << self.depth)) as u32)
     }
 }
 
 /// Sends keys to buckets, in one of three ways from the cheapest to the most general.
 pub enum Classifier<K> {
-    Radix(Radix),
-    Curve(Curve),
+    Radix(Radix<K>),
+    Curve(Curve<K>),
     Tree(Tree<K>),
 }
 
@@ -194,7 +152,7 @@ impl<K: Key> Classifier<K> {
             key_at,
             (full_grids * 5 / 4)
                 .next_power_of_two()
-                .clamp(64, MAX_BUCKETS),
+                .clamp(32, MAX_BUCKETS),
         )
     }
 
@@ -214,29 +172,66 @@ impl<K: Key> Classifier<K> {
             return Self::Tree(Tree::at_quantiles(&sample));
         }
         // The share of the keys that would need a further pass, were these their buckets.
-        let crowd = (grid::capacity::<K>() * sample.len() / len).max(3 * OVERSAMPLING);
-        let crowded = |bucket: &dyn Fn(K) -> usize| {
+        let crowd = (local::capacity::<K>() * sample.len() / len).max(3 * OVERSAMPLING);
+        let crowded = |bucket: &dyn Fn(K) -> u32| {
             let buckets = sample.chunk_by(|&a, &b| bucket(a) == bucket(b));
             let crowded = buckets.filter(|keys| keys.len() > crowd && keys.first() != keys.last());
             crowded.map(<[K]>::len).sum::<usize>() as f64 / sample.len() as f64
         };
-        // A curve costs about a sixth of a further pass, and a tree two thirds.
+        // A curve costs about a third of a further pass, and a tree most of one.
         let radix = Radix::covering(&sample, buckets.ilog2());
-        if crowded(&|key| radix.bucket(key)) < 0.15 {
+        if crowded(&|key| radix.bucket(key)) < 0.33 {
             return Self::Radix(radix);
         }
         let curve = Curve::through(&sample);
-        if crowded(&|key| curve.bucket(key)) < 0.5 {
+        if crowded(&|key| curve.bucket_at(curve.fine.bucket(key))) < 0.6 {
             return Self::Curve(curve);
         }
         Self::Tree(Tree::at_quantiles(&sample))
     }
 
+    /// Writes the bucket of each of `items` to `buckets`.
+    #[inline(never)]
+    pub fn classify<T>(
+        &self,
+        level: Level,
+        items: &[T],
+        key: impl Fn(&T) -> K,
+        buckets: &mut [u32],
+    ) {
+        #[inline(always)]
+        fn each<T>(items: &[T], buckets: &mut [u32], rule: impl Fn(&T) -> u32) {
+            for (bucket, item) in buckets.iter_mut().zip(items) {
+                *bucket = rule(item);
+            }
+        }
+        match self {
+            Self::Radix(radix) | Self::Curve(Curve { fine: radix, .. }) => {
+                dispatch!(level, _ => each(items, buckets, |item| radix.bucket(key(item))));
+                // Outside the dispatch, where it would become gathers, which some processors run slowly.
+                if let Self::Curve(curve) = self {
+                    buckets[..items.len()]
+                        .iter_mut()
+                        .for_each(|at| *at = curve.bucket_at(*at));
+                }
+            }
+            Self::Tree(tree) => {
+                let (groups, rest) = items.as_chunks::<8>();
+                for (buckets, group) in buckets.as_chunks_mut().0.iter_mut().zip(groups) {
+                    *buckets = tree.buckets(group.each_ref().map(&key));
+                }
+                each(rest, &mut buckets[8 * groups.len()..], |item| {
+                    tree.buckets([key(item)])[0]
+                });
+            }
+        }
+    }
+
     /// The number of buckets, at most [`MAX_BUCKETS`].
     pub fn bucket_count(&self) -> usize {
         match self {
-            Self::Radix(radix) => radix.last + 1,
-            Self::Curve(curve) => usize::from(curve.ranks[1 << SEGMENT_BITS]) / OVERSAMPLING + 1,
+            Self::Radix(radix) => radix.last_bucket() as usize + 1,
+            Self::Curve(curve) => curve.bucket_at(curve.fine.last_bucket()) as usize + 1,
             Self::Tree(tree) => 1 << tree.depth,
         }
     }

@@ -9,8 +9,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 
 use super::key::{Bounds, Key};
-use super::network::{self, DEPTH};
-use crate::simd::{LINE_BYTES, prefetch, prefetch_ahead, unroll};
+use super::network::{self, DEPTH, MAX_VECTOR_BYTES};
+use crate::simd::{LINE_BYTES, bit_width, prefetch, prefetch_ahead, unroll};
 
 /// Fuller columns waste fewer comparators on padding; at 9 of 16, one in a hundred overflows.
 const MEAN_FILL: usize = 9;
@@ -24,6 +24,8 @@ const STRIDE_BYTES: usize = ROW_BYTES + 5 * LINE_BYTES;
 /// The size of the cells, with one more that is written but never read.
 pub const CELLS_BYTES: usize = DEPTH * STRIDE_BYTES + size_of::<u64>();
 
+const MAX_COLUMNS: usize = ROW_BYTES / size_of::<u32>();
+
 /// Keys that are read as eight interleaved streams.
 const TILE_LEN: usize = 8 * 40;
 
@@ -32,79 +34,114 @@ pub const fn capacity<K>() -> usize {
     ROW_BYTES / size_of::<K>() * MEAN_FILL
 }
 
-/// Whether, going by a sorted `sample`, many of the keys would fall into a few columns.
+/// How many keys of a sample meet an earlier one in their column.
+///
+/// The sample is four times the root of the columns, so 4/3 of the root of the keys. If those are
+/// spread evenly, about 8 meet, and over 18 once in thousands of times.
 #[inline(always)]
-pub fn would_crowd<K: Key>(key_count: usize, bounds: Bounds, sample: &[K]) -> bool {
-    let column_span = bounds.span / key_count as u64 * MEAN_FILL as u64;
-    let close = sample
-        .windows(2)
-        .filter(|pair| (pair[1] - pair[0]).widen() <= column_span);
-    close.count() > sample.len() / 3
+pub fn meetings<K: Key>(keys: &[K], bounds: Bounds, random: &mut fastrand::Rng) -> usize {
+    let column_count = (keys.len() / MEAN_FILL).min(MAX_COLUMNS);
+    let scale = Scale::new(bounds, column_count);
+    let (mut seen, mut meetings) = ([0_u64; MAX_COLUMNS / 64], 0);
+    for stretch in keys.chunks_exact(keys.len() / (4 * column_count.isqrt())) {
+        let column = scale.column(stretch[random.usize(..stretch.len())]) as usize;
+        meetings += seen[column / 64] >> (column % 64) & 1;
+        seen[column / 64] |= 1 << (column % 64);
+    }
+    meetings as usize
 }
 
-/// Sends keys to columns, in order.
+/// Sends keys to columns, in order, with 32-bit arithmetic that any vector unit has.
 #[derive(Clone, Copy)]
-struct Scale {
-    least: u64,
-    factor: u64,
+struct Scale<K> {
+    least: K,
+    shift: u32,
+    factor: u32,
 }
 
-impl Scale {
+impl<K: Key> Scale<K> {
+    /// The leading bits of a key that count: enough for dozens of values to a column.
+    const KEY_BITS: u32 = 18;
+    const FRACTION_BITS: u32 = u32::BITS - MAX_COLUMNS.ilog2();
+
     #[inline(always)]
     fn new(bounds: Bounds, columns: usize) -> Self {
-        let factor = (((columns as u128) << 64) - 1) / (u128::from(bounds.span) + 1);
+        let shift = bit_width(bounds.span).saturating_sub(Self::KEY_BITS);
+        let factor = ((columns as u64) << Self::FRACTION_BITS) / ((bounds.span >> shift) + 1);
         Self {
-            least: bounds.least,
-            factor: factor as u64,
+            least: bounds.least(),
+            shift,
+            factor: factor as u32,
         }
     }
 
     #[inline(always)]
-    fn column<K: Key>(self, key: K) -> usize {
-        ((u128::from(key.widen() - self.least) * u128::from(self.factor)) >> 64) as usize
+    fn column(self, key: K) -> u32 {
+        let leading = ((key - self.least) >> self.shift as usize).widen() as u32;
+        (leading * self.factor) >> Self::FRACTION_BITS
+    }
+
+    #[inline(always)]
+    fn columns(self, tile: &[K], columns: &mut [u32; TILE_LEN]) {
+        for (column, &key) in columns.iter_mut().zip(tile) {
+            *column = self.column(key);
+        }
     }
 }
 
-/// The working memory of a pass.
+/// One pass.
 pub struct Grid<'a, K> {
-    pub cells: &'a mut [K],
-    /// For each column, its number of keys times the stride: the start of its first free row.
-    pub fills: &'a mut [u32],
+    cells: &'a mut [K],
+    /// For each column, its first free cell.
+    fills: &'a mut [u32; MAX_COLUMNS],
+    column_count: usize,
+    bounds: Bounds,
+    scale: Scale<K>,
 }
 
-impl<K: Key> Grid<'_, K> {
+impl<'a, K: Key> Grid<'a, K> {
     const STRIDE: usize = STRIDE_BYTES / size_of::<K>();
     const END: usize = DEPTH * Self::STRIDE;
 
-    /// Moves `keys` to `sorted`, in order but for the ranges that it adds to `unsorted`.
-    ///
-    /// `bounds` are those of the keys, fit lanes, and span more values than there are columns.
+    /// An empty grid for `len` keys, whose `bounds` fit lanes and span more values than there are columns.
+    #[inline(always)]
+    pub fn new(
+        cells: &'a mut [K],
+        fills: &'a mut [u32; MAX_COLUMNS],
+        len: usize,
+        bounds: Bounds,
+    ) -> Self {
+        let column_count = len
+            .div_ceil(MEAN_FILL)
+            .next_multiple_of(MAX_VECTOR_BYTES / size_of::<K>());
+        for (fill, column) in fills[..column_count].iter_mut().zip(0..) {
+            *fill = column;
+        }
+        Self {
+            cells,
+            fills,
+            column_count,
+            bounds,
+            scale: Scale::new(bounds, column_count),
+        }
+    }
+
+    /// Writes the columns and the `spilled` keys to `sorted`, in order but for the ranges that it
+    /// adds to `unsorted`.
     #[inline(always)]
     pub fn sort<S: Simd, V, L>(
         &mut self,
         simd: S,
-        keys: &mut [K],
-        bounds: Bounds,
+        spilled: &[K],
         sorted: &mut [K],
         unsorted: &mut Vec<Range<usize>>,
     ) where
         V: SimdInt<S, Element = K>,
         L: SimdBase<S, ByteVector = V::ByteVector>,
     {
-        let columns = keys.len().div_ceil(MEAN_FILL).next_multiple_of(V::LEN);
-        let scale = Scale::new(bounds, columns);
-        // Copies of the greatest key pad the columns: they sort last, and are then overwritten.
-        for row in self.cells.chunks_exact_mut(Self::STRIDE).take(DEPTH).rev() {
-            row[..columns].fill(bounds.greatest());
-        }
-        let spilled = self.drop_in(simd, keys, scale, columns, sorted);
-        let spilled = &mut keys[..spilled];
-        spilled.copy_from_slice(&sorted[..spilled.len()]);
-
-        let offset = V::splat(simd, bounds.lane_offset());
-        let mut start = 0;
-        for first in (0..columns).step_by(V::LEN) {
-            let rows = self.sort_columns::<S, V, L>(simd, first, offset);
+        let (mut start, bounds) = (0, self.bounds);
+        for first in (0..self.column_count).step_by(V::LEN) {
+            let rows = self.sort_columns::<S, V, L>(simd, first, bounds);
             for line in 0..=V::LEN * MEAN_FILL * size_of::<K>() / LINE_BYTES {
                 prefetch_ahead(sorted.as_ptr().wrapping_add(start), line);
             }
@@ -120,47 +157,31 @@ impl<K: Key> Grid<'_, K> {
                 start = end;
             }
         }
-        self.place_spilled(spilled, scale, sorted);
+        self.place_spilled(spilled, sorted);
     }
 
     /// Fills the columns. Writes the keys that overflow to `spilled`, and returns their number.
     #[inline(never)]
-    fn drop_in<S: Simd>(
-        &mut self,
-        simd: S,
-        keys: &[K],
-        scale: Scale,
-        columns: usize,
-        spilled: &mut [K],
-    ) -> usize {
-        // It has no vectors, but gains from the scalar instructions that come with them.
+    pub fn drop_in<S: Simd>(&mut self, simd: S, keys: &[K], spilled: &mut [K]) -> usize {
         simd.vectorize(
             #[inline(always)]
-            || self.fill_columns(keys, scale, columns, spilled),
+            || self.fill_columns(keys, spilled),
         )
     }
 
     #[inline(always)]
-    fn fill_columns(
-        &mut self,
-        keys: &[K],
-        scale: Scale,
-        columns: usize,
-        spilled: &mut [K],
-    ) -> usize {
-        assert!(columns <= Self::STRIDE);
-        let cells = &mut self.cells[..=Self::END];
-        let fills = &mut self.fills[..columns];
-        fills.fill(0);
-        let mut spilled_count = 0;
-        let mut is_clustered = false;
+    fn fill_columns(&mut self, keys: &[K], spilled: &mut [K]) -> usize {
+        let (cells, fills, scale) = (&mut self.cells[..=Self::END], &mut *self.fills, self.scale);
+        let (mut spilled_count, mut is_clustered) = (0, false);
+        let mut columns = [0; TILE_LEN];
         for tile in keys.chunks(TILE_LEN) {
+            scale.columns(tile, &mut columns);
             let before = spilled_count;
             let first_cell = cells.as_ptr();
-            let claim = |key: K| {
-                let column = scale.column(key);
-                let cell = fills[column] as usize + column;
-                fills[column] += Self::STRIDE as u32;
+            let claim = |at: usize| {
+                let fill = &mut fills[columns[at] as usize % MAX_COLUMNS];
+                let cell = *fill as usize;
+                *fill += Self::STRIDE as u32;
                 prefetch(first_cell.wrapping_add(cell));
                 cell
             };
@@ -198,11 +219,12 @@ impl<K: Key> Grid<'_, K> {
     }
 
     #[inline(never)]
-    fn place_spilled(&mut self, spilled: &[K], scale: Scale, sorted: &mut [K]) {
-        let places = &mut *self.fills;
+    fn place_spilled(&mut self, spilled: &[K], sorted: &mut [K]) {
+        let (places, scale, mut columns) = (&mut *self.fills, self.scale, [0; TILE_LEN]);
         for tile in spilled.chunks(TILE_LEN) {
-            let claim = |key| {
-                let place = &mut places[scale.column(key)];
+            scale.columns(tile, &mut columns);
+            let claim = |at: usize| {
+                let place = &mut places[columns[at] as usize % MAX_COLUMNS];
                 *place += 1;
                 *place as usize - 1
             };
@@ -212,16 +234,29 @@ impl<K: Key> Grid<'_, K> {
 
     /// Sorts a vector's width of columns from `first` on, and transposes them square by square.
     #[inline(always)]
-    fn sort_columns<S: Simd, V, L>(&self, simd: S, first: usize, offset: V) -> [V; DEPTH]
+    fn sort_columns<S: Simd, V, L>(&self, simd: S, first: usize, bounds: Bounds) -> [V; DEPTH]
     where
         V: SimdInt<S, Element = K>,
         L: SimdBase<S, ByteVector = V::ByteVector>,
     {
         let cells = &self.cells[first..][..(DEPTH - 1) * Self::STRIDE + V::LEN];
-        let mut lanes = [offset.bitcast::<L>(); DEPTH];
+        let fills = &self.fills[first..][..V::LEN];
+        let fills = V::from_fn(
+            simd,
+            #[inline(always)]
+            |lane| K::truncate(fills[lane].into()),
+        );
+        let offset = V::splat(simd, bounds.lane_offset());
+        // The greatest key stands in for empty cells: it sorts last, and is then overwritten.
+        let padding = V::splat(simd, bounds.greatest()) + offset;
+        let mut lanes = [padding.bitcast::<L>(); DEPTH];
         for (row, lanes) in lanes.iter_mut().enumerate() {
-            *lanes =
-                (V::from_slice(simd, &cells[row * Self::STRIDE..][..V::LEN]) + offset).bitcast();
+            let keys = V::from_slice(simd, &cells[row * Self::STRIDE..][..V::LEN]);
+            let next_row = V::splat(simd, K::truncate(((row + 1) * Self::STRIDE) as u64));
+            *lanes = fills
+                .simd_lt(next_row)
+                .select(padding, keys + offset)
+                .bitcast();
         }
         network::sort_columns(&mut lanes);
         network::transpose_squares(&mut lanes);
@@ -240,17 +275,17 @@ impl<K: Key> Grid<'_, K> {
 #[inline(always)]
 fn visit_spaced<K: Key>(
     tile: &[K],
-    mut claim: impl FnMut(K) -> usize,
+    mut claim: impl FnMut(usize) -> usize,
     mut store: impl FnMut(K, usize),
 ) {
     const SPACING: usize = TILE_LEN / 8;
     if tile.len() < TILE_LEN {
-        return tile.iter().for_each(|&key| store(key, claim(key)));
+        return (0..tile.len()).for_each(|at| store(tile[at], claim(at)));
     }
     for index in 0..SPACING {
-        let (key, mut places) = (|stream| tile[stream * SPACING + index], [0; 8]);
-        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { places[stream] = claim(key(stream)) });
-        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { store(key(stream), places[stream]) });
+        let (at, mut places) = (|stream| stream * SPACING + index, [0; 8]);
+        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { places[stream] = claim(at(stream)) });
+        unroll!(stream in [0, 1, 2, 3, 4, 5, 6, 7] { store(tile[at(stream)], places[stream]) });
     }
 }
 

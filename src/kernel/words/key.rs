@@ -54,6 +54,11 @@ impl Bounds {
     }
 
     #[inline(always)]
+    pub fn least<K: Key>(self) -> K {
+        K::truncate(self.least)
+    }
+
+    #[inline(always)]
     pub fn greatest<K: Key>(self) -> K {
         K::truncate(self.least + self.span)
     }

@@ -1,8 +1,8 @@
 //! Sorts as many keys as stay in one core's cache.
 //!
-//! Each step finds the exact bounds of a range on the stage, and writes it back by the pass that
-//! suits it: a count, a grid, or a split around a pivot. The first two leave only ranges of a far
-//! smaller span unsorted, and pivots are random, so no input is quadratic.
+//! Each step takes a part whose exact bounds are known through the pass that suits it: a count, a
+//! network, a split around a pivot, or a grid. A grid leaves only parts of a far smaller span
+//! unsorted, and pivots are random, so no input is quadratic.
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -14,23 +14,19 @@ use fearless_simd::prelude::*;
 use super::grid::{self, Grid};
 use super::key::{Bounds, Key};
 use super::network::DEPTH;
-use super::quick;
+use super::quick::{self, Side};
 use crate::simd::{LINE_BYTES, Word, dispatch};
 
-/// Two grids' worth of keys. The stage and the grid together are about the size of L2.
-const STAGE_BYTES: usize = 2 * grid::capacity::<u8>();
+/// Four grids' worth of keys, so that uneven buckets need only splits. Even ones use a quarter.
+const STAGE_BYTES: usize = 4 * grid::capacity::<u8>();
 
 /// The size of a thread's arena, which holds the stage and the grid, or the partition's buffers.
-pub const ARENA_BYTES: usize = 2 * STAGE_BYTES;
-const _: () = assert!(grid::CELLS_BYTES <= STAGE_BYTES);
+pub const ARENA_BYTES: usize = STAGE_BYTES + grid::CELLS_BYTES.next_multiple_of(LINE_BYTES);
 
 /// As many counters as fit L1.
 const COUNTERS: usize = 8192;
 
-/// Fewer keys reach a network sooner by splits than by a grid.
-const MIN_GRID_LEN: usize = 512;
-
-/// Enough keys to show a cluster that holds a third of a range.
+/// The keys whose median is the pivot of a crowded part. A key that is frequent is likely to be it.
 const SAMPLE_LEN: usize = 15;
 
 /// The most keys that [`sort`] takes.
@@ -43,10 +39,28 @@ struct Workspace {
     arena: Vec<u8>,
     counters: Vec<u32>,
     random: fastrand::Rng,
-    /// What the current pass has left unsorted, among the keys that it wrote.
-    found: Vec<Range<usize>>,
-    /// The ranges that need another pass.
-    unsorted: Vec<Range<usize>>,
+    /// The columns that the current grid has left unsorted.
+    overflowed: Vec<Range<usize>>,
+    parts: Vec<Part>,
+}
+
+/// Keys that are in the right range of places, but not yet in order.
+struct Part {
+    range: Range<usize>,
+    bounds: Bounds,
+    /// Whether they are on the stage. A split moves them from there to the output, or back.
+    is_staged: bool,
+}
+
+impl Part {
+    #[inline(always)]
+    fn of<K: Key>(keys: &[K], range: Range<usize>, is_staged: bool) -> Self {
+        Self {
+            bounds: Bounds::of(&keys[range.clone()]),
+            range,
+            is_staged,
+        }
+    }
 }
 
 thread_local! {
@@ -54,14 +68,14 @@ thread_local! {
         arena: vec![0; ARENA_BYTES + LINE_BYTES],
         counters: vec![0; COUNTERS],
         random: fastrand::Rng::new(),
-        found: Vec::new(),
-        unsorted: Vec::new(),
+        overflowed: Vec::new(),
+        parts: Vec::new(),
     });
 }
 
 fn aligned<K: Pod>(arena: &mut [u8]) -> &mut [K] {
     let start = arena.as_ptr().addr().wrapping_neg() % LINE_BYTES;
-    bytemuck::cast_slice_mut(&mut arena[start..start + ARENA_BYTES])
+    bytemuck::cast_slice_mut(&mut arena[start..][..ARENA_BYTES / size_of::<K>() * size_of::<K>()])
 }
 
 /// Lends this thread's arena.
@@ -93,108 +107,110 @@ impl Workspace {
         V: SimdInt<S, Element: Key>,
         L: SimdBase<S, ByteVector = V::ByteVector>,
     {
-        let mut staged = 0..sorted.len();
-        while !staged.is_empty() {
-            let place = &mut sorted[staged.clone()];
-            let bounds = Bounds::of(&aligned::<V::Element>(&mut self.arena)[..place.len()]);
-            let still_staged = self.pass::<S, V, L>(simd, place, bounds);
-            self.finish_short_ranges::<S, V, L>(
-                simd,
-                &mut place[still_staged..],
-                staged.start + still_staged,
-                bounds,
-            );
-            staged.end = staged.start + still_staged;
-            if staged.is_empty() {
-                staged = self.unsorted.pop().unwrap_or_default();
-                aligned(&mut self.arena)[..staged.len()].copy_from_slice(&sorted[staged.clone()]);
-            }
-        }
-    }
-
-    /// Moves the staged keys to `place`, but for some of the least, whose number it returns.
-    #[inline(always)]
-    fn pass<S: Simd, V, L>(&mut self, simd: S, place: &mut [V::Element], bounds: Bounds) -> usize
-    where
-        V: SimdInt<S, Element: Key>,
-        L: SimdBase<S, ByteVector = V::ByteVector>,
-    {
         let (stage, cells) = aligned(&mut self.arena).split_at_mut(capacity::<V::Element>());
-        let keys = &mut stage[..place.len()];
-        if bounds.span == 0 {
-            place.copy_from_slice(keys);
-        } else if bounds.span < keys.len().min(COUNTERS) as u64 {
-            count_values(keys, bounds, &mut self.counters, place);
-        } else if keys.len() < MIN_GRID_LEN {
-            place.copy_from_slice(keys);
-            self.found.push(0..keys.len());
-        } else {
-            let sample = quick::sample::<_, SAMPLE_LEN>(keys, &mut self.random);
-            let pivot = if grid::would_crowd(keys.len(), bounds, &sample) {
-                sample[SAMPLE_LEN / 2]
-            } else if keys.len() > grid::capacity::<V::Element>()
-                || !bounds.fit_lanes::<V::Element>()
-            {
-                V::Element::truncate(bounds.least + bounds.span / 2)
-            } else {
-                let mut grid = Grid {
-                    cells,
-                    fills: &mut self.counters,
-                };
-                grid.sort::<S, V, L>(simd, keys, bounds, place, &mut self.found);
-                return 0;
-            };
-            let split = quick::Split::new::<S, V>(simd, keys, pivot, cells);
-            self.found
-                .push(split.write_rest(&mut place[split.lesser_count..]));
-            return split.lesser_count;
+        if !sorted.is_empty() {
+            self.parts.push(Part::of(stage, 0..sorted.len(), true));
         }
-        0
-    }
-
-    /// Sorts the short ranges that a pass has left in `place`, and queues the long ones.
-    #[inline(always)]
-    fn finish_short_ranges<S: Simd, V, L>(
-        &mut self,
-        simd: S,
-        place: &mut [V::Element],
-        start: usize,
-        bounds: Bounds,
-    ) where
-        V: SimdInt<S, Element: Key>,
-        L: SimdBase<S, ByteVector = V::ByteVector>,
-    {
-        let spare = &mut aligned(&mut self.arena)[capacity::<V::Element>()..];
-        while let Some(range) = self.found.pop() {
-            let keys = &mut place[range.clone()];
-            if keys.len() >= MIN_GRID_LEN {
-                self.unsorted.push(start + range.start..start + range.end);
-            } else if keys.len() > DEPTH * V::LEN {
-                let [_, pivot, _] = quick::sample(keys, &mut self.random);
-                let split = quick::Split::new::<S, V>(simd, keys, pivot, spare);
-                let greater = split.write_rest(&mut keys[split.lesser_count..]);
-                self.found
-                    .push(range.start..range.start + split.lesser_count);
-                self.found.push(range.end - greater.len()..range.end);
-            } else if keys.len() > 1 && keys[1..] != keys[..keys.len() - 1] {
-                quick::sort_few::<S, V, L>(simd, place, range, bounds);
+        while let Some(Part {
+            range,
+            bounds,
+            is_staged,
+        }) = self.parts.pop()
+        {
+            let (staged, place) = (&mut stage[range.clone()], &mut sorted[range.clone()]);
+            let keys: &[_] = if is_staged { staged } else { place };
+            let (len, fits) = (keys.len(), bounds.fit_lanes::<V::Element>());
+            if bounds.span == 0 {
+                place.fill(bounds.least());
+            } else if bounds.span < len.min(COUNTERS) as u64 {
+                let counts = count_values(keys, bounds, &mut self.counters);
+                write_values(counts, bounds, place);
+            } else if len <= DEPTH * V::LEN && fits {
+                cells[..len].copy_from_slice(keys);
+                quick::sort_few::<S, V, L>(simd, cells, len, bounds);
+                place.copy_from_slice(&cells[..len]);
+            } else if let Some(pivot) = pivot(keys, bounds, V::LEN, &mut self.random) {
+                let (keys, parted) = if is_staged {
+                    (staged, place)
+                } else {
+                    (place, staged)
+                };
+                let [lesser, greater] = quick::split::<S, V>(simd, keys, bounds, pivot, parted);
+                let equal = range.start + lesser.len..range.end - greater.len;
+                let sides = [
+                    (equal.end..range.end, greater),
+                    (range.start..equal.start, lesser),
+                ];
+                sorted[equal].fill(pivot);
+                for (range, Side { bounds, .. }) in sides {
+                    if !range.is_empty() {
+                        self.parts.push(Part {
+                            range,
+                            bounds,
+                            is_staged: !is_staged,
+                        });
+                    }
+                }
+            } else {
+                let fills = self
+                    .counters
+                    .first_chunk_mut()
+                    .expect("one for each column");
+                let mut grid = Grid::new(cells, fills, len, bounds);
+                let spilled = match is_staged {
+                    true => grid.drop_in(simd, staged, place),
+                    false => grid.drop_in(simd, place, staged),
+                };
+                if is_staged {
+                    staged[..spilled].copy_from_slice(&place[..spilled]);
+                }
+                grid.sort::<S, V, L>(simd, &staged[..spilled], place, &mut self.overflowed);
+                while let Some(column) = self.overflowed.pop() {
+                    let column = range.start + column.start..range.start + column.end;
+                    self.parts.push(Part::of(sorted, column, false));
+                }
             }
         }
     }
 }
 
-/// A counting sort, for keys with fewer possible values than `counters`.
+/// Where to split `keys` in vectors of `lanes`, unless they suit a grid.
 #[inline(always)]
-fn count_values<K: Key>(keys: &[K], bounds: Bounds, counters: &mut [u32], sorted: &mut [K]) {
-    /// Writing this many copies whatever the count saves a mispredicted branch for most values.
-    const BURST: usize = 16;
+fn pivot<K: Key>(
+    keys: &[K],
+    bounds: Bounds,
+    lanes: usize,
+    random: &mut fastrand::Rng,
+) -> Option<K> {
+    // In wide vectors, splits are faster than a grid of few keys, or one that is a little crowded.
+    let (least_len, most_meetings) = if lanes >= 8 { (2048, 18) } else { (512, 72) };
+    if keys.len() < least_len {
+        return Some(quick::sample::<_, 3>(keys, random)[1]);
+    }
+    if grid::meetings(keys, bounds, random) > most_meetings.min(keys.len().isqrt()) {
+        return Some(quick::sample::<_, SAMPLE_LEN>(keys, random)[SAMPLE_LEN / 2]);
+    }
+    let suits = keys.len() <= grid::capacity::<K>() && bounds.fit_lanes::<K>();
+    (!suits).then(|| K::truncate(bounds.least + bounds.span / 2))
+}
+
+/// Counts keys that have fewer possible values than there are `counters`.
+#[inline(always)]
+fn count_values<'a, K: Key>(keys: &[K], bounds: Bounds, counters: &'a mut [u32]) -> &'a [u32] {
     let counters = &mut counters[..=bounds.span as usize];
     counters.fill(0);
     for key in keys {
         counters[(key.widen() - bounds.least) as usize] += 1;
     }
+    counters
+}
+
+#[inline(always)]
+fn write_values<K: Key>(counts: &[u32], bounds: Bounds, sorted: &mut [K]) {
+    /// Writing this many copies whatever the count saves a mispredicted branch for most values.
+    const BURST: usize = 16;
     let mut rest = sorted;
-    for (above, &count) in counters.iter().enumerate() {
+    for (above, &count) in counts.iter().enumerate() {
         let (key, count) = (K::truncate(bounds.least + above as u64), count as usize);
         match rest.first_chunk_mut() {
             Some(burst) if count <= BURST => *burst = [key; BURST],

@@ -55,22 +55,13 @@ pub fn sort<K: Key>(
             stage.copy_from_slice(if in_place { sorted } else { spare });
         });
     }
-    let keys: &[K] = if in_place { sorted } else { spare };
-    if is_monotonic(level, keys, |a, b| a <= b) {
+    if make_ascending(level, if in_place { sorted } else { spare }) {
         if !in_place {
             let tasks = sorted
                 .par_chunks_mut(SCAN_LEN)
                 .zip(spare.par_chunks(SCAN_LEN));
             tasks.for_each(|(place, keys)| place.copy_from_slice(keys));
         }
-    } else if !in_place && is_monotonic(level, keys, |a, b| a >= b) {
-        let tasks = sorted
-            .par_chunks_mut(SCAN_LEN)
-            .zip(spare.par_rchunks(SCAN_LEN));
-        tasks.for_each(|(place, keys)| {
-            place.copy_from_slice(keys);
-            place.reverse();
-        });
     } else {
         let source = in_place.then_some(&mut *sorted);
         let buckets = Buckets::new(level, identity, source, spare, index);
@@ -90,11 +81,11 @@ pub fn sort_in_slabs<K: Key>(
 ) -> Result<()> {
     let (keys, room): (&mut [K], &mut [K]) = (cast_slice_mut(rows), cast_slice_mut(room));
     let index: &mut [u32] = cast_slice_mut(scratch);
-    if is_monotonic(level, keys, |a, b| a <= b) {
+    if keys.len() <= local::capacity::<K>() {
+        sort(level, Start::InPlace, room, keys, index);
         return (slabs.sink)(cast_slice_mut(keys));
-    } else if keys.len() <= local::capacity::<K>() || is_monotonic(level, keys, |a, b| a >= b) {
-        sort(level, Start::InSpare, keys, room, index);
-        return (slabs.sink)(cast_slice_mut(room));
+    } else if make_ascending(level, keys) {
+        return (slabs.sink)(cast_slice_mut(keys));
     }
     let (index, spare_index) = index.split_at_mut(index.len() / 2);
     let buckets = Buckets::new(level, identity, None, keys, index);
@@ -111,6 +102,24 @@ pub fn sort_in_slabs<K: Key>(
     })
 }
 
+/// Reverses keys that descend, and says whether they are then in order.
+fn make_ascending<K: Key>(level: Level, keys: &mut [K]) -> bool {
+    if keys[0] <= keys[keys.len() - 1] {
+        return is_monotonic(level, keys, |a, b| a <= b);
+    } else if !is_monotonic(level, keys, |a, b| a >= b) {
+        return false;
+    }
+    let (front, back) = keys.split_at_mut(keys.len() / 2);
+    let tasks = front
+        .par_chunks_mut(SCAN_LEN)
+        .zip(back.par_rchunks_mut(SCAN_LEN));
+    tasks.for_each(|(front, back)| {
+        let pairs = front.iter_mut().zip(back.iter_mut().rev());
+        pairs.for_each(|(a, b)| std::mem::swap(a, b));
+    });
+    true
+}
+
 fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> bool + Sync) -> bool {
     #[inline(always)]
     fn all<K: Key>(firsts: &[K], seconds: &[K], in_order: impl Fn(K, K) -> bool) -> bool {
@@ -124,8 +133,7 @@ fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> boo
     let tasks = keys
         .par_chunks(SCAN_LEN)
         .zip(keys[1..].par_chunks(SCAN_LEN));
-    in_order(keys[0], keys[keys.len() - 1])
-        && tasks.all(|(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)))
+    tasks.all(|(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)))
 }
 
 /// Moves every bucket to its place, which frees the chunk's memory, and returns their lengths.

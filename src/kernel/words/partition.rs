@@ -8,11 +8,12 @@ use std::cell::Cell;
 use std::ops::Range;
 
 use bytemuck::Pod;
+use fearless_simd::Level;
 
-use super::classify::{Classifier, Classify, MAX_BUCKETS};
+use super::classify::{Classifier, MAX_BUCKETS};
 use super::key::Key;
 use super::local;
-use crate::simd::{LINE_BYTES, prefetch_ahead, prefetch_all, unroll};
+use crate::simd::{LINE_BYTES, prefetch, prefetch_ahead, prefetch_all, unroll};
 
 /// What a partition moves: a word, or a short row.
 pub trait Item: Pod + Send + Sync {}
@@ -23,6 +24,15 @@ impl<T: Pod + Send + Sync> Item for T {}
 const BATCH_BYTES: usize = 512;
 const MIN_BATCH_BYTES: usize = BATCH_BYTES / 2;
 const _: () = assert!(MAX_BUCKETS * MIN_BATCH_BYTES <= local::ARENA_BYTES);
+
+/// Items whose buckets are found together.
+const TILE_LEN: usize = 256;
+
+/// With more buckets than this, the lines being written do not stay in L1, and are fetched ahead.
+const NEAR_BUCKETS: usize = 512;
+
+/// How many items ahead.
+const AHEAD: usize = 16;
 
 /// The most items in a stripe, so that a batch's number fits 32 bits.
 pub const MAX_STRIPE_LEN: usize = 1 << 31;
@@ -58,6 +68,7 @@ pub struct Stripe<'a, T> {
 impl<'a, T: Item> Stripe<'a, T> {
     /// Partitions the items of `source`, or without one those of `items`, into `items`.
     pub fn partition<K: Key>(
+        level: Level,
         classifier: &Classifier<K>,
         key: impl Fn(T) -> K + Copy,
         source: Option<&mut [T]>,
@@ -76,10 +87,10 @@ impl<'a, T: Item> Stripe<'a, T> {
         };
         let rests = local::with_arena(|arena| {
             let mut buffers = Buffers::new(arena, classifier.bucket_count(), batch_len);
-            match classifier {
-                Classifier::Radix(radix) => buffers.pass(radix, key, input, &mut writer),
-                Classifier::Curve(curve) => buffers.pass(curve, key, input, &mut writer),
-                Classifier::Tree(tree) => buffers.pass(tree, key, input, &mut writer),
+            let mut buckets = [0; TILE_LEN + AHEAD];
+            for tile in input.chunks(TILE_LEN) {
+                classifier.classify(level, tile, |item| key(item.get()), &mut buckets);
+                buffers.push(tile, &buckets, &mut writer);
             }
             writer.write_rests(&buffers)
         });
@@ -105,14 +116,14 @@ impl<'a, T: Item> Stripe<'a, T> {
 
     /// Fills `place` with the items of `bucket`.
     pub fn collect(&self, bucket: usize, place: &mut [T]) {
-        /// Batches in flight from memory.
-        const AHEAD: usize = 6;
+        /// Batches on their way from memory.
+        const IN_FLIGHT: usize = 6;
         let Bucket { batches, rest } = self.buckets[bucket].clone();
         let batch =
             |&number: &u32| &self.items[number as usize * self.batch_len..][..self.batch_len];
         let batches = self.batches[batches].iter().map(batch);
         let mut ahead = batches.clone();
-        ahead.by_ref().take(AHEAD).for_each(prefetch_all);
+        ahead.by_ref().take(IN_FLIGHT).for_each(prefetch_all);
         let (whole, back) = place.split_at_mut(place.len() - rest.len());
         back.copy_from_slice(&self.items[rest]);
         for (place, batch) in whole.chunks_exact_mut(self.batch_len).zip(batches) {
@@ -144,52 +155,52 @@ fn list_batches(owners: &[u32], bucket_count: usize, batches: &mut [u32]) -> Vec
 struct Buffers<'a, T> {
     items: &'a mut [T],
     /// The next free place in each bucket's room.
-    ends: Vec<u32>,
+    ends: [u32; MAX_BUCKETS],
 }
 
 impl<'a, T: Item> Buffers<'a, T> {
     fn new(arena: &'a mut [T], bucket_count: usize, batch_len: usize) -> Self {
-        let ends = (0..bucket_count)
-            .map(|bucket| (bucket * batch_len) as u32)
-            .collect();
+        let ends = std::array::from_fn(|bucket| (bucket * batch_len) as u32);
         Self {
             items: &mut arena[..bucket_count * batch_len],
             ends,
         }
     }
 
-    /// Passes all of `input` through the buffers.
+    /// Passes a `tile` of items through the buffers of their `buckets`.
     #[inline(never)]
-    fn pass<K: Key>(
+    fn push(
         &mut self,
-        rule: &impl Classify<K>,
-        key: impl Fn(T) -> K,
-        input: &[Cell<T>],
+        tile: &[Cell<T>],
+        buckets: &[u32; TILE_LEN + AHEAD],
         writer: &mut Writer<T>,
     ) {
-        let (buffers, ends) = (&mut *self.items, &mut *self.ends);
+        let (buffers, ends) = (&mut *self.items, &mut self.ends);
         let batch_len = writer.batch_len;
-        assert!(batch_len.is_power_of_two() && buffers.len() == ends.len() * batch_len);
-        let mut push = |item: T, bucket: usize| {
+        let is_far = buffers.len() > NEAR_BUCKETS * batch_len;
+        let mut push = |item: T, bucket: u32, later: u32| {
+            if is_far {
+                let end = ends[later as usize % MAX_BUCKETS];
+                prefetch(buffers.as_ptr().wrapping_add(end as usize));
+            }
+            let bucket = bucket as usize % MAX_BUCKETS;
             let place = ends[bucket] as usize;
             ends[bucket] += 1;
-            // SAFETY: an end stays inside its bucket's room, as it is set back on leaving it.
-            unsafe { *buffers.get_unchecked_mut(place) = item };
+            buffers[place] = item;
             if (place + 1) & (batch_len - 1) == 0 {
                 ends[bucket] -= batch_len as u32;
                 writer.write_batch(bucket, buffers);
             }
         };
-        let (groups, rest) = input.as_chunks::<8>();
-        for group in groups {
+        let (groups, rest) = tile.as_chunks::<8>();
+        for (group, start) in groups.iter().zip((0..TILE_LEN).step_by(8)) {
             for line in 0..size_of_val(group).div_ceil(LINE_BYTES) {
-                prefetch_ahead(group, line);
+                prefetch_ahead(group, line + TILE_LEN * size_of::<T>() / LINE_BYTES);
             }
-            let buckets = rule.buckets(group.each_ref().map(|item| key(item.get())));
-            unroll!(index in [0, 1, 2, 3, 4, 5, 6, 7] { push(group[index].get(), buckets[index]) });
+            unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] { push(group[at].get(), buckets[start + at], buckets[start + at + AHEAD]) });
         }
-        for item in rest {
-            push(item.get(), rule.bucket(key(item.get())));
+        for (item, &bucket) in rest.iter().zip(&buckets[8 * groups.len()..]) {
+            push(item.get(), bucket, 0);
         }
     }
 }
@@ -222,7 +233,11 @@ impl<T: Item> Writer<'_, T> {
             end += rest.len();
             end - rest.len()..end
         };
-        buffers.ends.iter().enumerate().map(write).collect()
+        buffers.ends[..buffers.items.len() / self.batch_len]
+            .iter()
+            .enumerate()
+            .map(write)
+            .collect()
     }
 
     fn write_at(&self, start: usize, items: &[T]) {
@@ -249,7 +264,14 @@ mod tests {
         assert_eq!(classifier.bucket_count(), MAX_BUCKETS);
 
         let mut index = vec![0; index_len::<u64>(keys.len())];
-        let stripe = Stripe::partition(&classifier, |key| key, None, &mut keys, &mut index);
+        let stripe = Stripe::partition(
+            CHOSEN.1,
+            &classifier,
+            |key| key,
+            None,
+            &mut keys,
+            &mut index,
+        );
         let sorted_bucket = |bucket| {
             let mut keys = vec![0; stripe.len(bucket)];
             stripe.collect(bucket, &mut keys);

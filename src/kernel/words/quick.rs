@@ -1,11 +1,12 @@
 //! The steps of a vector quicksort, for keys too few or too clustered for a grid.
 
-use std::ops::Range;
+use std::hint::select_unpredictable;
 
 use fearless_simd::prelude::*;
 
 use super::key::{Bounds, Key};
 use super::network::{self, DEPTH};
+use crate::simd::Word;
 
 /// `N` random keys, in order.
 #[inline(always)]
@@ -22,96 +23,90 @@ pub fn sample<K: Key, const N: usize>(keys: &[K], random: &mut fastrand::Rng) ->
     sample
 }
 
-/// Keys parted around a pivot.
-pub struct Split<'a, K> {
-    /// The number of lesser keys, which are at the front of those given.
-    pub lesser_count: usize,
-    pivot: K,
-    greater: &'a [K],
+/// The keys on one side of a pivot.
+pub struct Side {
+    pub len: usize,
+    /// Their bounds, if there are any keys.
+    pub bounds: Bounds,
 }
 
-impl<'a, K: Key> Split<'a, K> {
-    /// Splits `keys`, moving the greater ones to `spare`, which is at least as long.
-    #[inline(always)]
-    pub fn new<S: Simd, V: SimdInt<S, Element = K>>(
-        simd: S,
-        keys: &mut [K],
-        pivot: K,
-        spare: &'a mut [K],
-    ) -> Self {
-        let pivots = V::splat(simd, pivot);
-        let (mut lesser, mut greater) = (0, 0);
-        let whole = keys.len() - keys.len() % V::LEN;
-        for start in (0..whole).step_by(V::LEN) {
-            let vector = V::from_slice(simd, &keys[start..][..V::LEN]);
-            let (below, above) = (vector.simd_lt(pivots), vector.simd_gt(pivots));
-            vector
-                .compress(below)
-                .store_slice(&mut keys[lesser..][..V::LEN]);
-            vector
-                .compress(above)
-                .store_slice(&mut spare[greater..][..V::LEN]);
-            lesser += below.to_bitmask().count_ones() as usize;
-            greater += above.to_bitmask().count_ones() as usize;
-        }
-        for index in whole..keys.len() {
-            let key = keys[index];
-            (keys[lesser], spare[greater]) = (key, key);
-            lesser += usize::from(key < pivot);
-            greater += usize::from(key > pivot);
-        }
-        Self {
-            lesser_count: lesser,
-            pivot,
-            greater: &spare[..greater],
-        }
-    }
-
-    /// Fills `place` with the copies of the pivot, then the greater keys, whose range it returns.
-    #[inline(always)]
-    pub fn write_rest(&self, place: &mut [K]) -> Range<usize> {
-        let start = place.len() - self.greater.len();
-        place[..start].fill(self.pivot);
-        place[start..].copy_from_slice(self.greater);
-        start..place.len()
-    }
-}
-
-/// Sorts a `part` of `keys` that one network holds. The other keys are on the right side of it,
-/// so those beside it serve as padding. All are within `bounds`.
+/// Moves the `keys` below `pivot` to the front of `parted`, and those above it to the back. What
+/// lies between is left for the copies of the pivot.
 #[inline(always)]
-pub fn sort_few<S: Simd, V, L>(simd: S, keys: &mut [V::Element], part: Range<usize>, bounds: Bounds)
+pub fn split<S: Simd, V: SimdInt<S, Element: Key>>(
+    simd: S,
+    keys: &[V::Element],
+    bounds: Bounds,
+    pivot: V::Element,
+    parted: &mut [V::Element],
+) -> [Side; 2] {
+    let (least, greatest) = (bounds.least(), bounds.greatest());
+    let [pivots, mut tops, mut bottoms] = [pivot, least, greatest].map(|key| V::splat(simd, key));
+    let (mut front, mut back) = (0, keys.len());
+    // Whole vectors are stored at both ends, so those must stay two vectors apart.
+    let (vectors, rest) = keys.split_at(keys.len().saturating_sub(V::LEN) / V::LEN * V::LEN);
+    for vector in vectors.chunks_exact(V::LEN) {
+        let vector = V::from_slice(simd, vector);
+        let (below, above) = (vector.simd_lt(pivots), vector.simd_gt(pivots));
+        let (lesser, greater) = (vector.compress(below), vector.compress(above).reverse());
+        lesser.store_slice(&mut parted[front..][..V::LEN]);
+        greater.store_slice(&mut parted[back - V::LEN..][..V::LEN]);
+        front += below.to_bitmask().count_ones() as usize;
+        back -= above.to_bitmask().count_ones() as usize;
+        tops = below.select(tops.max(vector), tops);
+        bottoms = above.select(bottoms.min(vector), bottoms);
+    }
+    let (mut top, mut bottom) = (tops.reduce_max(), bottoms.reduce_min());
+    for &key in rest {
+        (parted[front], parted[back - 1]) = (key, key);
+        front += usize::from(key < pivot);
+        back -= usize::from(key > pivot);
+        top = top.max(select_unpredictable(key < pivot, key, least));
+        bottom = bottom.min(select_unpredictable(key > pivot, key, greatest));
+    }
+    [
+        (front, [least, top]),
+        (keys.len() - back, [bottom, greatest]),
+    ]
+    .map(|(len, ends)| Side {
+        len,
+        bounds: Bounds::of(&ends),
+    })
+}
+
+/// Sorts the first `len` of `keys`, which one network holds, and clobbers the rest of its rows.
+/// Their `bounds` fit lanes.
+#[inline(always)]
+pub fn sort_few<S: Simd, V, L>(simd: S, keys: &mut [V::Element], len: usize, bounds: Bounds)
 where
     V: SimdInt<S, Element: Key>,
     L: SimdBase<S, ByteVector = V::ByteVector>,
 {
-    if !bounds.fit_lanes::<V::Element>() {
-        return keys[part].sort_unstable();
-    }
-    let row_count = part
-        .len()
-        .div_ceil(V::LEN)
-        .next_power_of_two()
-        .clamp(4, DEPTH);
-    let len = row_count * V::LEN;
-    let mut padded = Vec::new();
-    let window = if let Some(last_start) = keys.len().checked_sub(len) {
-        &mut keys[part.start.min(last_start)..][..len]
-    } else {
-        padded.extend_from_slice(keys);
-        padded.resize(len, bounds.greatest());
-        &mut padded
-    };
     let offset = V::splat(simd, bounds.lane_offset());
-    let rows = &mut [offset.bitcast::<L>(); DEPTH][..row_count];
-    for (row, keys) in rows.iter_mut().zip(window.chunks_exact(V::LEN)) {
-        *row = (V::from_slice(simd, keys) + offset).bitcast();
+    let padding = V::splat(simd, bounds.greatest()) + offset;
+    let lanes = V::from_fn(simd, |lane| Word::truncate(lane as u64));
+    macro_rules! in_rows {
+        ($count:expr) => {{
+            let mut rows = [padding.bitcast::<L>(); $count];
+            let keys = &mut keys[..$count * V::LEN];
+            for (index, row) in rows.iter_mut().enumerate() {
+                let start = index * V::LEN;
+                let is_key = lanes.simd_lt(V::splat(
+                    simd,
+                    Word::truncate(len.saturating_sub(start) as u64),
+                ));
+                let vector = V::from_slice(simd, &keys[start..][..V::LEN]) + offset;
+                *row = is_key.select(vector, padding).bitcast();
+            }
+            network::sort_all(&mut rows);
+            for (row, keys) in rows.iter().zip(keys.chunks_exact_mut(V::LEN)) {
+                (row.bitcast::<V>() - offset).store_slice(keys);
+            }
+        }};
     }
-    network::sort_all(rows);
-    for (row, keys) in rows.iter().zip(window.chunks_exact_mut(V::LEN)) {
-        (row.bitcast::<V>() - offset).store_slice(keys);
-    }
-    if let Some(sorted) = padded.get(..keys.len()) {
-        keys.copy_from_slice(sorted);
+    match len.div_ceil(V::LEN) {
+        ..=4 => in_rows!(4),
+        5..=8 => in_rows!(8),
+        _ => in_rows!(DEPTH),
     }
 }
