@@ -38,17 +38,17 @@ impl Length {
     pub fn write_at(&self, file: &File, bytes: &[u8], offset: u64) -> Result<()> {
         let write = || {
             file.write_at(bytes, offset)?;
-            Ok(last_nonzero(bytes).map(|at| offset + at as u64))
+            let last = last_nonzero(bytes).map(|at| offset + at as u64);
+            let mut witness = self.witness.lock().unwrap();
+            *witness = last.max(*witness);
+            Ok(())
         };
-        let size_bytes = self.size_bytes.read().unwrap();
-        if offset + (bytes.len() as u64) < *size_bytes {
-            self.note(write()?);
-        } else {
-            drop(size_bytes);
-            let size_bytes = self.size_bytes.write().unwrap();
-            self.note(self.at_the_end(file, *size_bytes, write)?);
+        let (end, size_bytes) = (offset + bytes.len() as u64, self.size_bytes.read().unwrap());
+        if end < *size_bytes {
+            return write();
         }
-        Ok(())
+        drop(size_bytes);
+        self.reach(file, end, |_| write())
     }
 
     /// Makes `file` at least `wanted_bytes` long.
@@ -56,37 +56,27 @@ impl Length {
         if *self.size_bytes.read().unwrap() >= wanted_bytes {
             return Ok(());
         }
-        let mut size_bytes = self.size_bytes.write().unwrap();
-        self.at_the_end(file, *size_bytes, || {
+        self.reach(file, wanted_bytes, |old_bytes| {
             file.resize(wanted_bytes)?;
-            file.reserve(*size_bytes..wanted_bytes);
+            file.reserve(old_bytes..wanted_bytes);
             Ok(())
-        })?;
-        *size_bytes = wanted_bytes;
-        Ok(())
+        })
     }
 
-    fn note(&self, written: Option<u64>) {
-        let mut witness = self.witness.lock().unwrap();
-        *witness = written.max(*witness);
-    }
-
-    fn at_the_end<T>(
-        &self,
-        file: &File,
-        size_bytes: u64,
-        call: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
-        require(file, file.size_bytes()? == size_bytes)?;
-        let outcome = call()?;
+    /// Makes a `call` that leaves the file at least `end` long. It is given the length before.
+    fn reach(&self, file: &File, end: u64, call: impl FnOnce(u64) -> Result<()>) -> Result<()> {
+        let mut size_bytes = self.size_bytes.write().unwrap();
         let witness = *self.witness.lock().unwrap();
+        require(file, file.size_bytes()? == *size_bytes)?;
+        call(*size_bytes)?;
+        *size_bytes = end.max(*size_bytes);
         if let Some(offset) = witness {
             // A whole sector, so that the read passes the cache by, as the writes do.
             let (mut sector, at) = (Buffer::new(SECTOR_BYTES)?, offset % SECTOR_BYTES as u64);
             file.read_at(&mut sector, offset - at)?;
             require(file, sector[at as usize] != 0)?;
         }
-        Ok(outcome)
+        Ok(())
     }
 }
 
