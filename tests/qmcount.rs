@@ -162,7 +162,9 @@ mod protocol {
     use std::time::Duration;
 
     use qmsort::Result;
-    use qmsort::cluster::{Bag, Message, Rank, Schedule, Topic, Transport, concatenate, piece};
+    use qmsort::cluster::{
+        Bag, Cores, Message, Rank, Schedule, Topic, Transport, concatenate, piece,
+    };
     use qmsort::storage::Frames;
 
     /// A message as one end saw it: `!` for sent or `?` for received, the other end, and the topic.
@@ -209,7 +211,7 @@ mod protocol {
             Ok(arrived.inspect(|(from, message)| self.record('?', *from, message)))
         }
 
-        fn pause(&mut self, idle_polls: u32) {
+        fn pause(&mut self, idle_polls: u32, _: Cores) {
             assert!(idle_polls < 500_000, "rank {} hangs", self.id);
             thread::park_timeout(Duration::from_micros(50));
         }

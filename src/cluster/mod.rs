@@ -33,6 +33,15 @@ pub enum Message {
     Frame(Frame),
 }
 
+/// What a rank's cores do while it waits.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cores {
+    /// Its workers or its reads need them, so every poll takes time from the sort.
+    Busy,
+    /// Nothing until a message comes, so every pause delays the job.
+    Idle,
+}
+
 /// Carries messages between ranks, in order between any two. No call but `regroup` blocks.
 ///
 /// Once a rank has died, any call may fail with `Error::rank_lost`.
@@ -46,7 +55,7 @@ pub trait Transport {
     /// The next message that has arrived, and its sender. Blocks arrive in one of `frames`.
     fn receive(&mut self, frames: &Frames) -> Result<Option<(usize, Message)>>;
     /// Rests after `idle_polls` polls in a row found nothing to do, or until unparked.
-    fn pause(&mut self, idle_polls: u32);
+    fn pause(&mut self, idle_polls: u32, cores: Cores);
     /// Whether the other ranks outlive one that dies.
     fn survives_deaths(&self) -> bool;
     /// Meets all living ranks. Returns how many have died since the last meeting, the same on each;
@@ -74,7 +83,7 @@ impl Transport for Alone {
         Ok(None)
     }
 
-    fn pause(&mut self, _: u32) {
+    fn pause(&mut self, _: u32, _: Cores) {
         // Whatever a lone rank waits for unparks it; the timeout only bounds an oversight.
         thread::park_timeout(Duration::from_millis(20));
     }

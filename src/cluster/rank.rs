@@ -11,7 +11,7 @@ use std::thread;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use serde::de::DeserializeOwned;
 
-use super::{Post, Topic, Transport};
+use super::{Cores, Post, Topic, Transport};
 use crate::error::{Cause, Error, Result};
 
 /// Answers other ranks' requests.
@@ -103,9 +103,17 @@ impl Rank {
     }
 
     /// Serves other ranks until `step` yields a value, or one of them gives up.
-    pub fn until<T>(&mut self, mut step: impl FnMut(&mut Post) -> Result<Option<T>>) -> Result<T> {
+    pub fn until<T>(&mut self, step: impl FnMut(&mut Post) -> Result<Option<T>>) -> Result<T> {
+        self.wait(Cores::Busy, step)
+    }
+
+    fn wait<T>(
+        &mut self,
+        cores: Cores,
+        mut step: impl FnMut(&mut Post) -> Result<Option<T>>,
+    ) -> Result<T> {
         let services = &mut self.services;
-        poll(&mut self.post, |post| {
+        poll(&mut self.post, cores, |post| {
             if post.waiting(Topic::Quit) > 0 {
                 return Err(Error::new(Cause::Elsewhere, "another rank gave up"));
             }
@@ -118,7 +126,13 @@ impl Rank {
 
     /// Waits for a note.
     pub fn receive<T: DeserializeOwned>(&mut self, from: usize, topic: Topic) -> Result<T> {
-        self.until(|post| Ok(post.take_from(from, topic)))
+        // A service has reads under way, which need the cores too.
+        let cores = if self.services.is_empty() {
+            Cores::Idle
+        } else {
+            Cores::Busy
+        };
+        self.wait(cores, |post| Ok(post.take_from(from, topic)))
     }
 
     /// Runs `work` on the worker threads, where it may block and use rayon.
@@ -172,7 +186,7 @@ impl Rank {
     fn quit(&mut self, error: Error) -> Result<Error> {
         let count = self.count();
         (0..count).try_for_each(|to| self.post.send(to, Topic::Quit, &error))?;
-        poll(&mut self.post, |post| {
+        poll(&mut self.post, Cores::Idle, |post| {
             Ok((post.waiting(Topic::Quit) == count).then_some(()))
         })?;
         let reasons = std::iter::from_fn(|| self.post.take::<Error>(Topic::Quit));
@@ -182,7 +196,11 @@ impl Rank {
 }
 
 /// Collects the mail and calls `step` until it yields, resting while nothing happens.
-fn poll<T>(post: &mut Post, mut step: impl FnMut(&mut Post) -> Result<Option<T>>) -> Result<T> {
+fn poll<T>(
+    post: &mut Post,
+    cores: Cores,
+    mut step: impl FnMut(&mut Post) -> Result<Option<T>>,
+) -> Result<T> {
     let mut idle_polls = 0u32;
     loop {
         post.collect()?;
@@ -192,7 +210,7 @@ fn poll<T>(post: &mut Post, mut step: impl FnMut(&mut Post) -> Result<Option<T>>
         if mem::take(&mut post.active) {
             idle_polls = 0;
         } else {
-            post.transport.pause(idle_polls);
+            post.transport.pause(idle_polls, cores);
             idle_polls = idle_polls.saturating_add(1);
         }
     }

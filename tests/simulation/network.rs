@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use qmsort::cluster::{Message, Transport};
+use qmsort::cluster::{Cores, Message, Transport};
 use qmsort::storage::Frames;
 use qmsort::{Error, Result};
 use rayon::Yield;
@@ -191,7 +191,7 @@ impl Transport for Node {
         })
     }
 
-    fn pause(&mut self, _: u32) {
+    fn pause(&mut self, _: u32, _: Cores) {
         // Work takes a few polls, so that requests arrive and are served meanwhile.
         if rayon_core::current_thread_has_pending_tasks() == Some(true) {
             let is_due = self.with(|world| {

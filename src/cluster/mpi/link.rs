@@ -12,7 +12,7 @@ use mpi::ffi;
 
 use super::ulfm::Ulfm;
 use super::{Communicator, Group, Request, check, respawn};
-use crate::cluster::{Message, Transport};
+use crate::cluster::{Cores, Message, Transport};
 use crate::error::{Error, Result};
 use crate::storage::Frames;
 
@@ -22,6 +22,9 @@ const FRAME_TAG: c_int = 1;
 /// `MPI_Wait` spins on a core that the sort needs, so an idle rank sleeps, longer and longer.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(60);
 const LONGEST_PAUSE: Duration = Duration::from_millis(2);
+
+/// With nothing else to do it first polls for about a millisecond, in which most answers come.
+const EAGER_POLLS: u32 = 1000;
 
 /// A rank's link to the others.
 pub struct Link {
@@ -119,7 +122,7 @@ impl Link {
     fn wait(&mut self, mut done: impl FnMut(&mut Self) -> Result<bool>) -> Result<()> {
         let mut idle_polls = 0u32;
         while !done(self)? {
-            self.pause(idle_polls);
+            self.pause(idle_polls, Cores::Idle);
             idle_polls = idle_polls.saturating_add(1);
         }
         Ok(())
@@ -187,13 +190,15 @@ impl Transport for Link {
             .map(|(_, from, message)| (from, message)))
     }
 
-    fn pause(&mut self, idle_polls: u32) {
-        // Some networks move a long message only while both ends poll.
-        let doublings = match self.incoming.is_empty() && self.outgoing.is_empty() {
-            true => idle_polls.min(8),
-            false => (idle_polls / 4).min(8),
+    fn pause(&mut self, idle_polls: u32, cores: Cores) {
+        let doublings = match cores {
+            Cores::Idle if idle_polls < EAGER_POLLS => return thread::yield_now(),
+            Cores::Idle => (idle_polls - EAGER_POLLS) / 16,
+            Cores::Busy if self.incoming.is_empty() && self.outgoing.is_empty() => idle_polls,
+            // Some networks move a long message only while both ends poll.
+            Cores::Busy => idle_polls / 4,
         };
-        thread::park_timeout(LONGEST_PAUSE.min(SHORTEST_PAUSE * (1 << doublings)));
+        thread::park_timeout(LONGEST_PAUSE.min(SHORTEST_PAUSE * (1 << doublings.min(8))));
     }
 
     fn survives_deaths(&self) -> bool {
