@@ -80,16 +80,16 @@ fn sort_on(
     slabs: Slabs,
 ) -> Result<()> {
     assert_eq!(rows.len(), room.len());
-    let all = 0..rows.len() / shape.row_bytes;
+
     match shape.row_bytes {
-        _ if all.is_empty() => return Ok(()),
+        _ if rows.is_empty() => return Ok(()),
         _ if !shape.is_word() => return rows::sort(level, shape, rows, room, scratch, slabs),
-        1 => counting::sort(rows, &[all], room),
-        2 => counting::sort::<u16>(cast_slice(rows), &[all], cast_slice_mut(room)),
+        1 => counting::sort(rows),
+        2 => counting::sort::<u16>(cast_slice_mut(rows)),
         4 => return words::sort_in_slabs::<u32>(level, rows, room, scratch, slabs),
         _ => return words::sort_in_slabs::<u64>(level, rows, room, scratch, slabs),
     }
-    (slabs.sink)(room)
+    (slabs.sink)(rows)
 }
 
 /// Merges `parts`, which are ascending, disjoint ranges of `rows` and each sorted, into `merged`,
@@ -116,8 +116,8 @@ fn merge_on(
     match shape.row_bytes {
         _ if merged.is_empty() => {}
         _ if !shape.is_word() => Rows::new(level, shape, rows).merge(parts, merged, scratch),
-        1 => counting::sort(rows, parts, merged),
-        2 => counting::sort::<u16>(cast_slice(rows), parts, cast_slice_mut(merged)),
+        1 => counting::merge(rows, parts, merged),
+        2 => counting::merge::<u16>(cast_slice(rows), parts, cast_slice_mut(merged)),
         4 => words::merge::<u32>(level, cast_slice(rows), parts, cast_slice_mut(merged)),
         _ => words::merge::<u64>(level, cast_slice(rows), parts, cast_slice_mut(merged)),
     }

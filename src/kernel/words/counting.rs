@@ -14,16 +14,35 @@ const TASK_LEN: usize = 1 << 20;
 /// from one increment to the next.
 const GROUP: usize = 16;
 
-/// Writes the words in `parts` of `words` to `sorted`, in order.
-pub fn sort<W: Word>(words: &[W], parts: &[Range<usize>], sorted: &mut [W]) {
-    if sorted.len() < (1 << W::BITS) / 16 {
-        let unsorted = parts.iter().flat_map(|part| &words[part.clone()]);
-        sorted
-            .iter_mut()
-            .zip(unsorted)
-            .for_each(|(place, &word)| *place = word);
-        return sorted.sort_unstable();
+/// Sorts `words` in place.
+pub fn sort<W: Word>(words: &mut [W]) {
+    if are_few(words) {
+        return words.sort_unstable();
     }
+    let ends = ends(words, std::slice::from_ref(&(0..words.len())));
+    write(&ends, words);
+}
+
+/// Writes the words in `parts` of `words` to `merged`, in order.
+pub fn merge<W: Word>(words: &[W], parts: &[Range<usize>], merged: &mut [W]) {
+    if !are_few(merged) {
+        return write(&ends(words, parts), merged);
+    }
+    let unsorted = parts.iter().flat_map(|part| &words[part.clone()]);
+    merged
+        .iter_mut()
+        .zip(unsorted)
+        .for_each(|(place, &word)| *place = word);
+    merged.sort_unstable();
+}
+
+/// Whether comparing `words` is quicker than going through a counter for every value.
+fn are_few<W: Word>(words: &[W]) -> bool {
+    words.len() < (1 << W::BITS) / 16
+}
+
+/// For each value, how many of the words in `parts` are no greater.
+fn ends<W: Word>(words: &[W], parts: &[Range<usize>]) -> Vec<usize> {
     let totals = std::sync::Mutex::new(vec![0; 1 << W::BITS]);
     tasks(words, parts).par_iter().for_each(|slices| {
         local::with_arena(|arena: &mut [u32]| {
@@ -41,6 +60,10 @@ pub fn sort<W: Word>(words: &[W], parts: &[Range<usize>], sorted: &mut [W]) {
     for value in 1..ends.len() {
         ends[value] += ends[value - 1];
     }
+    ends
+}
+
+fn write<W: Word>(ends: &[usize], sorted: &mut [W]) {
     sorted
         .par_chunks_mut(TASK_LEN)
         .enumerate()

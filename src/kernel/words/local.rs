@@ -15,7 +15,7 @@ use super::grid::{self, Grid};
 use super::key::{Bounds, Key};
 use super::network::DEPTH;
 use super::quick::{self, Side};
-use crate::simd::{LINE_BYTES, Word, dispatch};
+use crate::simd::{LINE_BYTES, dispatch};
 
 /// Four grids' worth of keys, so that uneven buckets need only splits. Even ones use a quarter.
 const STAGE_BYTES: usize = 4 * grid::capacity::<u8>();
