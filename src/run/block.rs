@@ -132,13 +132,15 @@ impl Parser {
             return Err(Malformed);
         }
         (self.padding_left, *bytes) = (self.padding_left - padding.len(), rest);
-        if !self.fill(HEADER_BYTES, bytes) {
+        // A header that arrives whole is read in place, so that its block is allocated only once.
+        let header = if self.partial.is_empty() && bytes.len() >= HEADER_BYTES {
+            *bytes
+        } else if self.fill(HEADER_BYTES, bytes) {
+            &self.partial
+        } else {
             return Ok(None);
-        }
-        let (row_count, packed_len) = (
-            field(&self.partial, ROW_COUNT),
-            field(&self.partial, PACKED_LEN),
-        );
+        };
+        let (row_count, packed_len) = (field(header, ROW_COUNT), field(header, PACKED_LEN));
         let row_bytes = self.shape.row_bytes;
         let most_packed = kernel::packed_bound(row_count * row_bytes);
         if !(1..=self.most_rows).contains(&row_count)

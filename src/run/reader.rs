@@ -1,9 +1,10 @@
 //! Finds keys and positions in slices, from pages of the index and single blocks.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
+
 use std::ops::Range;
 
+use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Extent, FileId, Files, Parser, Slice};

@@ -10,7 +10,7 @@ use crate::checkpoint::{Commit, Written, gaps};
 use crate::cluster::Rank;
 use crate::error::Result;
 use crate::record::Header;
-use crate::storage::{Access, File, Frame, Writer, fingerprint};
+use crate::storage::{Access, File, Frame, Size, Writer, fingerprint};
 
 /// Where the header and each record lie in the output.
 #[derive(Clone, Copy)]
@@ -83,7 +83,7 @@ impl Output {
             file.reserve(0..self.size_bytes);
             Ok(())
         })?;
-        Ok(plan.writer(Self::file(plan)?, Some(self.size_bytes)))
+        Ok(plan.writer(Self::file(plan)?, Size::Set(self.size_bytes)))
     }
 }
 

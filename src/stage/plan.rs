@@ -15,7 +15,10 @@ use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job, Meter};
 use crate::record::{Layout, Mode, Shape};
 use crate::run::{Attempt, FileId, Reader, Run, RunWriter};
-use crate::storage::{File, Frames, Input, Shared, Writer, if_present};
+use crate::storage::{File, Frames, Input, Shared, Size, Writer, if_present};
+
+/// Reserving more of a file at a time gains nothing.
+const MOST_AHEAD_BYTES: u64 = 64 << 20;
 
 /// What all ranks have agreed on for one attempt, and this rank's end of the checkpoint.
 pub struct Plan<'a> {
@@ -156,10 +159,10 @@ impl<'a> Plan<'a> {
     }
 
     /// A writer of `file` whose commits go to this rank's log.
-    pub fn writer(&self, file: File, size_bytes: Option<u64>) -> Writer<Commit> {
+    pub fn writer(&self, file: File, size: Size) -> Writer<Commit> {
         let log = self.log.clone();
         let append = move |commits: Vec<Commit>| log.append(&commits);
-        Writer::new(self.storage, file, size_bytes, self.frames.clone(), append)
+        Writer::new(self.storage, file, size, self.frames.clone(), append)
     }
 
     /// Runs `body` with a new file of runs, and waits until what it commits is in the log.
@@ -170,7 +173,9 @@ impl<'a> Plan<'a> {
     ) -> Result<T> {
         self.file_count.fetch_add(1, Ordering::Relaxed);
         let id = self.newest_file();
-        let writer = self.writer(self.folder.create_runs(id)?, None);
+        // The bound on scratch space has room for a 32nd of the input.
+        let ahead_bytes = (self.pass_bytes() / rank.count() as u64 / 32).min(MOST_AHEAD_BYTES);
+        let writer = self.writer(self.folder.create_runs(id)?, Size::Grows { ahead_bytes });
         let mut writer = RunWriter::new(writer, id, self.shape, &self.budget, self.grain);
         let outcome = body(rank, &mut writer);
         self.meter

@@ -15,8 +15,8 @@ use std::sync::OnceLock;
 use std::thread;
 use std::time::Duration;
 
+use crossbeam_channel::Sender;
 use memmap2::{Advice, MmapOptions};
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use super::{Access, Handle, Lane, Mapped, Stat, Storage, if_present};
 use crate::budget::Grain;
@@ -30,8 +30,10 @@ const LOCK_PATIENCE: (usize, Duration) = (100, Duration::from_millis(20));
 /// The filesystem of this node.
 #[derive(Default)]
 pub struct Disk {
-    lanes: [OnceLock<Option<ThreadPool>>; 2],
+    lanes: [OnceLock<Sender<Job>>; 2],
 }
+
+type Job = Box<dyn FnOnce() + Send>;
 
 impl Storage for Disk {
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
@@ -143,17 +145,22 @@ impl Storage for Disk {
         fs::set_permissions(path, Permissions::from_mode(mode))
     }
 
-    fn spawn(&self, lane: Lane, job: Box<dyn FnOnce() + Send>) {
+    /// Plain threads: an idle one of rayon's would spin on a core that the sort needs.
+    fn spawn(&self, lane: Lane, job: Job) {
         let start = || {
-            let builder = ThreadPoolBuilder::new().num_threads(THREADS_PER_LANE);
-            builder
-                .thread_name(move |_| format!("{lane:?}"))
-                .build()
-                .ok()
+            let (queue, jobs) = crossbeam_channel::unbounded::<Job>();
+            for jobs in vec![jobs; THREADS_PER_LANE] {
+                let work = move || jobs.into_iter().for_each(|job| job());
+                thread::Builder::new()
+                    .name(format!("{lane:?}"))
+                    .spawn(work)
+                    .ok();
+            }
+            queue
         };
-        match self.lanes[lane as usize].get_or_init(start) {
-            Some(pool) => pool.spawn_fifo(job),
-            None => job(),
+        // If no thread could start, nothing takes the job.
+        if let Err(refused) = self.lanes[lane as usize].get_or_init(start).send(job) {
+            refused.into_inner()();
         }
     }
 }

@@ -25,7 +25,7 @@ pub use disk::{Disk, process_status};
 pub use file::File;
 pub use input::{Input, Source};
 pub use memory::{Buffer, Frame, Frames};
-pub use writer::Writer;
+pub use writer::{Size, Writer};
 
 /// A filesystem that the threads of a rank share.
 pub type Shared = Arc<dyn Storage>;

@@ -11,9 +11,17 @@ use super::length::Length;
 use super::{File, Frame, Frames, Lane, Pending, Shared, in_background};
 use crate::error::{Error, Result};
 
-/// A file that grows is reserved a 32nd ahead, which the bound on scratch space has room for,
-/// and at most this much.
-const MOST_AHEAD_BYTES: u64 = 64 << 20;
+/// How long a file is while it is written.
+#[derive(Clone, Copy)]
+pub enum Size {
+    /// It has this length, and must keep it.
+    Set(u64),
+    /// It grows with its writes, and is reserved up to this much ahead of them.
+    Grows {
+        /// What it may take beyond its content, until it is finished.
+        ahead_bytes: u64,
+    },
+}
 
 /// Makes a batch of commit records durable.
 type Log<R> = Box<dyn Fn(Vec<R>) -> Result<()> + Send + Sync>;
@@ -26,6 +34,7 @@ pub struct Writer<R: Send + 'static> {
     writes: Vec<Pending<()>>,
     committer: Option<Pending<()>>,
     unsynced_bytes: usize,
+    size: Size,
     /// In a file that grows: the end of what is written, and the end of what is reserved.
     written_end: u64,
     reserved_end: u64,
@@ -53,7 +62,7 @@ impl<R: Send + 'static> Writer<R> {
     pub fn new(
         storage: &Shared,
         file: File,
-        size_bytes: Option<u64>,
+        size: Size,
         frames: Frames,
         log: impl Fn(Vec<R>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
@@ -65,7 +74,10 @@ impl<R: Send + 'static> Writer<R> {
         };
         let state = State {
             file,
-            length: size_bytes.map(Length::new),
+            length: match size {
+                Size::Set(size_bytes) => Some(Length::new(size_bytes)),
+                Size::Grows { .. } => None,
+            },
             log: Box::new(log),
             queue: Mutex::new(queue),
             failure: OnceLock::new(),
@@ -77,6 +89,7 @@ impl<R: Send + 'static> Writer<R> {
             writes: Vec::new(),
             committer: None,
             unsynced_bytes: 0,
+            size,
             written_end: 0,
             reserved_end: 0,
         }
@@ -91,7 +104,7 @@ impl<R: Send + 'static> Writer<R> {
     pub fn write(&mut self, frame: Frame, offset: u64) -> Result<()> {
         self.unsynced_bytes += frame.len();
         let (state, end) = (self.shared.clone(), offset + frame.len() as u64);
-        let ahead = state.length.is_none().then(|| self.grow_to(end)).flatten();
+        let ahead = self.grow_to(end);
         let write = move || {
             state.attempt(|| {
                 if let Some(ahead) = ahead {
@@ -152,9 +165,13 @@ impl<R: Send + 'static> Writer<R> {
 
     /// Notes a write up to `end`, and returns the range to reserve first, if one is due.
     fn grow_to(&mut self, end: u64) -> Option<Range<u64>> {
+        let Size::Grows { ahead_bytes } = self.size else {
+            return None;
+        };
         self.written_end = end;
-        (end > self.reserved_end).then(|| {
-            let ahead = end + (end / 32).min(MOST_AHEAD_BYTES);
+        // Early, since the writes that follow may start before this one has reserved.
+        (end + ahead_bytes / 4 > self.reserved_end).then(|| {
+            let ahead = end + ahead_bytes;
             mem::replace(&mut self.reserved_end, ahead)..ahead
         })
     }

@@ -4,7 +4,7 @@
 //! A block that lies across the end goes back to its queue, and is decoded again next time.
 
 use std::cmp::{Ordering, Reverse};
-use std::collections::BinaryHeap;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -46,7 +46,8 @@ impl Window {
         heads.peek()?;
         let mut blocks: Vec<Vec<Queued>> = streams.map(|_| Vec::new()).collect();
         let mut row_count = 0;
-        while let Some(&Reverse(Head { stream, .. })) = heads.peek() {
+        while let Some(mut least) = heads.peek_mut() {
+            let stream = least.0.stream;
             row_count += feed.front(stream)?.block.row_count();
             if row_count > most_rows {
                 break;
@@ -55,9 +56,14 @@ impl Window {
                 feed.ran_dry(stream);
                 break;
             }
-            heads.pop();
             blocks[stream].extend(feed.pop(stream));
-            heads.extend(Head::of(feed, stream));
+            match feed.front(stream) {
+                Some(next) => least
+                    .0
+                    .key
+                    .copy_from_slice(&next.block.first_row()[..feed.shape.key_bytes]),
+                None => drop(PeekMut::pop(least)),
+            }
         }
         let end = heads.pop().map(|Reverse(head)| head);
         Some(Self {
@@ -119,7 +125,9 @@ impl Window {
                     order => order.is_lt(),
                 }))
         };
-        let end = partition_point(start as u64..decoded.end as u64, is_inside)? as usize;
+        let last_start = decoded.end - blocks.last().map_or(0, |last| last.block.row_count());
+        let unsure = start.max(last_start) as u64..decoded.end as u64;
+        let end = partition_point(unsure, is_inside)? as usize;
         if let Some(last) = blocks.last_mut() {
             last.used_rows = last.block.row_count() - (decoded.end - end);
         }
