@@ -10,6 +10,9 @@ use crate::pattern::{Quantiles, Random};
 /// Room on each side of a range for the records that lie across its ends.
 pub const MARGIN_BYTES: usize = MAX_RECORD_BYTES;
 
+/// The records whose keys are made together, in cache.
+const TILE_LEN: usize = 512;
+
 /// What the file holds, and where.
 pub struct Plan {
     /// The start of the header. The rest of it, up to `data_offset`, is random.
@@ -74,12 +77,15 @@ impl<'a> Content<'a> {
         let first = range.start.saturating_sub(data_offset) / record_bytes;
         let end = (range.end - data_offset).div_ceil(record_bytes);
         let start = MARGIN_BYTES as u64 + data_offset + first * record_bytes - range.start;
-        let records = buffer[start as usize..].chunks_exact_mut(self.plan.record_bytes);
-        for (record, position) in records.zip(first..end) {
-            let quantile = self.quantiles.at(position);
+        let records = &mut buffer[start as usize..][..((end - first) * record_bytes) as usize];
+        let tiles = records.chunks_mut(TILE_LEN * self.plan.record_bytes);
+        let mut quantiles = [0; TILE_LEN];
+        for (records, position) in tiles.zip((first..).step_by(TILE_LEN)) {
+            let quantiles = &mut quantiles[..records.len() / self.plan.record_bytes];
+            self.quantiles.fill(position, quantiles);
             // Where keys overlap, the most significant has the last word.
             for value in self.values.iter().rev() {
-                value.write(quantile, record);
+                value.write(quantiles, records);
             }
         }
     }
@@ -136,32 +142,44 @@ impl Value {
         }
     }
 
-    #[inline]
-    fn write(&self, quantile: u64, record: &mut [u8]) {
-        let bits = self.bits();
-        let window = bits_from(quantile, self.first_bit);
-        let unsigned = (if self.descending { !window } else { window }) >> (64 - bits);
-        let signed = unsigned.wrapping_sub(1 << (bits - 1));
-        let fraction = || signed as i64 as f64 / (1u64 << (bits - 1)) as f64;
-        let value = match (self.class, self.bytes) {
-            (Class::Float, 2) => f16_bits(fraction()),
-            (Class::Float, 4) => (fraction() as f32).to_bits().into(),
-            (Class::Float, _) => fraction().to_bits(),
-            (Class::Signed, _) => signed,
-            _ => unsigned,
-        };
-        let bytes = match self.big_endian {
-            true => (value << (64 - 8 * self.bytes)).to_be_bytes(),
-            false => value.to_le_bytes(),
-        };
+    fn write(&self, quantiles: &[u64], records: &mut [u8]) {
+        let sign = 1 << (self.bits() - 1);
+        let signed = |unsigned: u64| unsigned.wrapping_sub(sign);
+        let fraction = |unsigned| signed(unsigned) as i64 as f64 / sign as f64;
+        match (self.class, self.bytes) {
+            (Class::Float, 2) => self.store(quantiles, records, |n| f16_bits(fraction(n))),
+            (Class::Float, 4) => self.store(quantiles, records, |n| {
+                (fraction(n) as f32).to_bits().into()
+            }),
+            (Class::Float, _) => self.store(quantiles, records, |n| fraction(n).to_bits()),
+            (Class::Signed, _) => self.store(quantiles, records, signed),
+            _ => self.store(quantiles, records, |unsigned| unsigned),
+        }
+    }
+
+    /// Stores what `encode` makes of this value's bits of each quantile.
+    fn store(&self, quantiles: &[u64], records: &mut [u8], encode: impl Fn(u64) -> u64) {
+        let (flip, shift) = (if self.descending { u64::MAX } else { 0 }, 64 - self.bits());
+        let bytes = quantiles.iter().map(|&quantile| {
+            let value = encode((bits_from(quantile, self.first_bit) ^ flip) >> shift);
+            match self.big_endian {
+                true => (value << (64 - 8 * self.bytes)).to_be_bytes(),
+                false => value.to_le_bytes(),
+            }
+        });
+        let records = records.chunks_exact_mut(records.len() / quantiles.len());
+        let pairs = records.map(|record| &mut record[self.offset..]).zip(bytes);
         // The common sizes are spelled out, so that each is one store and no call.
-        match &mut record[self.offset..][..self.bytes] {
-            place if place.len() == 8 => place.copy_from_slice(&bytes),
-            place if place.len() == 4 => place.copy_from_slice(&bytes[..4]),
-            place => place
-                .iter_mut()
-                .zip(bytes)
-                .for_each(|(to, from)| *to = from),
+        match self.bytes {
+            8 => pairs.for_each(|(place, bytes)| place[..8].copy_from_slice(&bytes)),
+            4 => pairs.for_each(|(place, bytes)| place[..4].copy_from_slice(&bytes[..4])),
+            len => pairs.for_each(|(place, bytes)| {
+                place
+                    .iter_mut()
+                    .zip(bytes)
+                    .take(len)
+                    .for_each(|(to, from)| *to = from)
+            }),
         }
     }
 }

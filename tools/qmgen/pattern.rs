@@ -61,33 +61,82 @@ impl Quantiles {
         }
     }
 
-    #[inline]
-    pub fn at(&self, position: u64) -> u64 {
-        let Self { first, second, .. } = *self;
-        let uniform = first.at(position);
-        let jitter = ((u128::from(uniform) * u128::from(self.spacing)) >> 64) as u64;
-        let sorted = position * self.spacing + jitter;
+    /// Fills `tile` with the quantiles from position `start` on. Slow functions get a pass of their
+    /// own, so that the calls for several keys overlap.
+    pub fn fill(&self, start: u64, tile: &mut [u64]) {
+        let Self {
+            first,
+            second,
+            spacing,
+            ..
+        } = *self;
+        let mut tile = Tile { start, words: tile };
+        let sorted = |at: u64| {
+            at * spacing + ((u128::from(first.at(at)) * u128::from(spacing)) >> 64) as u64
+        };
         // A float leaves the low bits zero, which would flatter a codec.
-        let scale = |fraction: f64| (fraction * u64::MAX as f64) as u64 ^ (uniform & 0xfff);
+        let scale =
+            |at, fraction: f64| (fraction * u64::MAX as f64) as u64 ^ (first.at(at) & 0xfff);
         match self.pattern {
-            Pattern::Uniform => uniform,
-            Pattern::NearlySorted if second.at(position).is_multiple_of(DISORDER_ONE_IN) => uniform,
-            Pattern::Sorted | Pattern::NearlySorted => sorted,
-            Pattern::Reversed => !sorted,
-            Pattern::Equal => second.at(0),
-            Pattern::FewUnique => second.at(uniform % FEW_KEYS),
+            Pattern::Uniform => tile.set(|at| first.at(at)),
+            Pattern::Sorted => tile.set(sorted),
+            Pattern::NearlySorted => tile.set(|at| match second.at(at) % DISORDER_ONE_IN {
+                0 => first.at(at),
+                _ => sorted(at),
+            }),
+            Pattern::Reversed => tile.set(|at| !sorted(at)),
+            Pattern::Equal => tile.set(|_| second.at(0)),
+            Pattern::FewUnique => tile.set(|at| second.at(first.at(at) % FEW_KEYS)),
             Pattern::Zipf => {
-                second.at(libm::exp2(ZIPF_KEY_BITS * first.fraction_at(position)) as u64)
+                tile.draw(first, |fraction| libm::exp2(ZIPF_KEY_BITS * fraction));
+                tile.finish(|_, rank| second.at(rank as u64));
             }
             Pattern::Normal => {
-                let radius = libm::sqrt(-2.0 * libm::log(first.fraction_at(position)));
-                scale(0.5 + radius * libm::cos(TAU * second.fraction_at(position)) / 16.0)
+                let mut cosines = vec![0; tile.words.len()];
+                Tile {
+                    start,
+                    words: &mut cosines,
+                }
+                .draw(second, |fraction| libm::cos(TAU * fraction));
+                tile.draw(first, libm::log);
+                tile.finish(|at, log| {
+                    let cosine = f64::from_bits(cosines[(at - start) as usize]);
+                    scale(at, 0.5 + (-2.0 * log).sqrt() * cosine / 16.0)
+                });
             }
-            Pattern::Exponential => scale(-libm::log(first.fraction_at(position)) / 64.0),
-            Pattern::Staggered => {
-                let stripe = (u128::from(position) << 8) / u128::from(self.record_count);
-                (stripe as u64 ^ STAGGER) << 56 | uniform >> 8
+            Pattern::Exponential => {
+                tile.draw(first, libm::log);
+                tile.finish(|at, log| scale(at, -log / 64.0));
             }
+            Pattern::Staggered => tile.set(|at| {
+                let stripe = (u128::from(at) << 8) / u128::from(self.record_count);
+                (stripe as u64 ^ STAGGER) << 56 | first.at(at) >> 8
+            }),
+        }
+    }
+}
+
+/// A word for each position from `start` on.
+struct Tile<'a> {
+    start: u64,
+    words: &'a mut [u64],
+}
+
+impl Tile<'_> {
+    fn set(&mut self, word_at: impl Fn(u64) -> u64) {
+        self.finish(|at, _| word_at(at));
+    }
+
+    /// Holds what `function` makes of a random fraction for each position.
+    fn draw(&mut self, random: Random, function: impl Fn(f64) -> f64) {
+        self.set(|at| random.fraction_at(at).to_bits());
+        self.finish(|_, fraction| function(fraction).to_bits());
+    }
+
+    /// Replaces the number held for each position with a word.
+    fn finish(&mut self, word_at: impl Fn(u64, f64) -> u64) {
+        for (word, at) in self.words.iter_mut().zip(self.start..) {
+            *word = word_at(at, f64::from_bits(*word));
         }
     }
 }
