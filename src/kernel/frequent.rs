@@ -105,7 +105,9 @@ fn elect<W: Word>(words: &[W]) -> Option<Table<W>> {
     }
     let trial = sample(SAMPLE_LEN / 64);
     let hits = trial.iter().filter(|&&word| table[slot(word)] == word);
-    (3 * hits.count() >= trial.len()).then_some(table)
+    // One word alone would wait for its counter, and takes next to no sorting.
+    let is_varied = trial.iter().any(|&word| word != trial[0]);
+    (is_varied && 3 * hits.count() >= trial.len()).then_some(table)
 }
 
 /// Counts the `words` that are in `table`, and moves the others to `kept`, with no branch.

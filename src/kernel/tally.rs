@@ -184,7 +184,7 @@ mod tests {
     #[test]
     fn frequent_words_keep_their_counts() {
         let mut random = fastrand::Rng::with_seed(1);
-        for (least, bits, zeros) in [(0, 22, 0), (1, 22, 2), (1, 4, 1), (1, 4, 0), (0, 0, 0)] {
+        for (least, bits, zeros) in [(0, 22, 0), (1, 22, 2), (1, 4, 1), (1, 4, 0), (0, 1, 0)] {
             let skewed = |_| least + (random.u32(..1 << bits) >> random.u32(..=bits));
             let mut words: Vec<u32> = (0..1_100_000).map(skewed).collect();
             words[..zeros].fill(0);

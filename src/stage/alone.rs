@@ -14,6 +14,7 @@ use crate::run::Run;
 /// Sorts the whole input in memory, and writes it out.
 pub fn sort_into_output(plan: &Plan, rank: &mut Rank) -> Result<Output> {
     let record_count = plan.input.record_count();
+    plan.input.prefetch(0..record_count);
     let mut sorter = Sorter::new(plan, record_count as usize)?;
     plan.meter.stage(Stage::Runs, 2 * plan.pass_bytes(), || {
         rank.work(|| {
