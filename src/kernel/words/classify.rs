@@ -120,6 +120,7 @@ impl<K: Key> Tree<K> {
         }
         Self { nodes, depth }
     }
+
     /// The buckets of several keys, so that the work on them overlaps.
     #[inline(always)]
     fn buckets<const N: usize>(&self, keys: [K; N]) -> [u32; N] {

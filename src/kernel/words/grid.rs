@@ -105,12 +105,9 @@ impl<'a, K: Key> Grid<'a, K> {
 
     /// An empty grid for `len` keys, whose `bounds` fit lanes and span more values than there are columns.
     #[inline(always)]
-    pub fn new(
-        cells: &'a mut [K],
-        fills: &'a mut [u32; MAX_COLUMNS],
-        len: usize,
-        bounds: Bounds,
-    ) -> Self {
+    pub fn new(cells: &'a mut [K], counters: &'a mut [u32], len: usize, bounds: Bounds) -> Self {
+        let fills: &mut [u32; MAX_COLUMNS] =
+            counters.first_chunk_mut().expect("one for each column");
         let column_count = len
             .div_ceil(MEAN_FILL)
             .next_multiple_of(MAX_VECTOR_BYTES / size_of::<K>());

@@ -61,6 +61,50 @@ impl Part {
             is_staged,
         }
     }
+
+    /// Puts the copies of `pivot` in their place, and returns the greater keys and the lesser.
+    #[inline(always)]
+    fn split<S: Simd, V: SimdInt<S, Element: Key>>(
+        &self,
+        simd: S,
+        pivot: V::Element,
+        staged: &mut [V::Element],
+        place: &mut [V::Element],
+    ) -> [Self; 2] {
+        let (keys, parted) = if self.is_staged {
+            (staged, &mut *place)
+        } else {
+            (&mut *place, staged)
+        };
+        let [lesser, greater] = quick::split::<S, V>(simd, keys, self.bounds, pivot, parted);
+        place[lesser.len..self.range.len() - greater.len].fill(pivot);
+        let side = |start, Side { len, bounds }| Self {
+            range: start..start + len,
+            bounds,
+            is_staged: !self.is_staged,
+        };
+        [
+            side(self.range.end - greater.len, greater),
+            side(self.range.start, lesser),
+        ]
+    }
+
+    /// Fills `grid`. Leaves the keys that overflow at the front of `staged`, and returns their number.
+    #[inline(always)]
+    fn drop_into<S: Simd, K: Key>(
+        &self,
+        simd: S,
+        grid: &mut Grid<K>,
+        staged: &mut [K],
+        place: &mut [K],
+    ) -> usize {
+        if !self.is_staged {
+            return grid.drop_in(simd, place, staged);
+        }
+        let spilled = grid.drop_in(simd, staged, place);
+        staged[..spilled].copy_from_slice(&place[..spilled]);
+        spilled
+    }
 }
 
 thread_local! {
@@ -111,63 +155,40 @@ impl Workspace {
         if !sorted.is_empty() {
             self.parts.push(Part::of(stage, 0..sorted.len(), true));
         }
-        while let Some(Part {
-            range,
-            bounds,
-            is_staged,
-        }) = self.parts.pop()
-        {
-            let (staged, place) = (&mut stage[range.clone()], &mut sorted[range.clone()]);
-            let keys: &[_] = if is_staged { staged } else { place };
-            let (len, fits) = (keys.len(), bounds.fit_lanes::<V::Element>());
+        while let Some(part) = self.parts.pop() {
+            let (bounds, len) = (part.bounds, part.range.len());
+            let (staged, place) = (
+                &mut stage[part.range.clone()],
+                &mut sorted[part.range.clone()],
+            );
+            let keys: &[_] = if part.is_staged { staged } else { place };
             if bounds.span == 0 {
                 place.fill(bounds.least());
             } else if bounds.span < len.min(COUNTERS) as u64 {
-                let counts = count_values(keys, bounds, &mut self.counters);
-                write_values(counts, bounds, place);
-            } else if len <= DEPTH * V::LEN && fits {
+                write_values(
+                    count_values(keys, bounds, &mut self.counters),
+                    bounds,
+                    place,
+                );
+            } else if len <= DEPTH * V::LEN && bounds.fit_lanes::<V::Element>() {
                 cells[..len].copy_from_slice(keys);
                 quick::sort_few::<S, V, L>(simd, cells, len, bounds);
                 place.copy_from_slice(&cells[..len]);
             } else if let Some(pivot) = pivot(keys, bounds, V::LEN, &mut self.random) {
-                let (keys, parted) = if is_staged {
-                    (staged, place)
-                } else {
-                    (place, staged)
-                };
-                let [lesser, greater] = quick::split::<S, V>(simd, keys, bounds, pivot, parted);
-                let equal = range.start + lesser.len..range.end - greater.len;
-                let sides = [
-                    (equal.end..range.end, greater),
-                    (range.start..equal.start, lesser),
-                ];
-                sorted[equal].fill(pivot);
-                for (range, Side { bounds, .. }) in sides {
-                    if !range.is_empty() {
-                        self.parts.push(Part {
-                            range,
-                            bounds,
-                            is_staged: !is_staged,
-                        });
-                    }
-                }
+                let sides = part.split::<S, V>(simd, pivot, staged, place);
+                self.parts
+                    .extend(sides.into_iter().filter(|side| !side.range.is_empty()));
             } else {
-                let fills = self
-                    .counters
-                    .first_chunk_mut()
-                    .expect("one for each column");
-                let mut grid = Grid::new(cells, fills, len, bounds);
-                let spilled = match is_staged {
-                    true => grid.drop_in(simd, staged, place),
-                    false => grid.drop_in(simd, place, staged),
-                };
-                if is_staged {
-                    staged[..spilled].copy_from_slice(&place[..spilled]);
-                }
+                let mut grid = Grid::new(cells, &mut self.counters, len, bounds);
+                let spilled = part.drop_into(simd, &mut grid, staged, place);
                 grid.sort::<S, V, L>(simd, &staged[..spilled], place, &mut self.overflowed);
                 while let Some(column) = self.overflowed.pop() {
-                    let column = range.start + column.start..range.start + column.end;
-                    self.parts.push(Part::of(sorted, column, false));
+                    let start = part.range.start;
+                    self.parts.push(Part::of(
+                        sorted,
+                        start + column.start..start + column.end,
+                        false,
+                    ));
                 }
             }
         }

@@ -197,7 +197,9 @@ impl<'a, T: Item> Buffers<'a, T> {
             for line in 0..size_of_val(group).div_ceil(LINE_BYTES) {
                 prefetch_ahead(group, line + TILE_LEN * size_of::<T>() / LINE_BYTES);
             }
-            unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] { push(group[at].get(), buckets[start + at], buckets[start + at + AHEAD]) });
+            unroll!(at in [0, 1, 2, 3, 4, 5, 6, 7] {
+                push(group[at].get(), buckets[start + at], buckets[start + at + AHEAD]);
+            });
         }
         for (item, &bucket) in rest.iter().zip(&buckets[8 * groups.len()..]) {
             push(item.get(), bucket, 0);

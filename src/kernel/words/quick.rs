@@ -1,4 +1,4 @@
-//! The steps of a vector quicksort, for keys too few or too clustered for a grid.
+//! The steps of a vector quicksort, for keys too few, too many or too clustered for a grid.
 
 use std::hint::select_unpredictable;
 
