@@ -20,8 +20,9 @@ fn folder() -> Folder {
 fn each_refusal_is_one_message_on_any_ranks() {
     let folder = folder();
     folder.write("odd", &folder.read("in")[..7996]);
-    folder.generate("-n 10", "shard1");
-    folder.generate("-n 10", "shard22");
+    for name in ["shard1", "shard22", "xaa", "xab"] {
+        folder.generate("-n 10", name);
+    }
     for name in ["folder", "taken.qmsort"] {
         fs::create_dir(folder.path(name)).unwrap();
         fs::set_permissions(folder.path(name), fs::Permissions::from_mode(0o755)).unwrap();
@@ -60,6 +61,7 @@ fn each_refusal_is_one_message_on_any_ranks() {
         ("in taken", 1, "qmsort did not make it"),
         ("-o out in ./in", 2, "are the same input"),
         ("shard1 shard22", 2, "it may be a shard"),
+        ("-o xaa xab", 2, "it may be a shard"),
         ("in in", 2, "i64 is only assumed"),
         ("-t i64 --count in in", 2, "a rerun would misread"),
         ("-t i64 --skip 8 in in", 2, "a rerun would skip more"),

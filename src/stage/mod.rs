@@ -14,6 +14,7 @@ mod reduce;
 mod report;
 mod resume;
 mod runs;
+mod shard;
 mod shares;
 mod sorter;
 mod split;

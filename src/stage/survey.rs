@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::shard::are_named_alike;
 use crate::checkpoint::{Fingerprint, Folder, Meaning, Stamp};
 use crate::error::{Context, Error, Result};
 use crate::job::Job;
@@ -106,7 +107,7 @@ impl Survey {
         let name = job.output.display();
         match (&self.reading.header, job.output.extension()?.to_str()?) {
             (header, "npy") if header.len_bytes() == 0 => Some(format!(
-                "{name} will be raw bytes, as the input is, and no .npy: read it with np.fromfile"
+                "{name} will be raw bytes, as the input is read, and no .npy: read it with np.fromfile"
             )),
             (Header::Npy(_), "bin" | "raw" | "dat") => Some(format!(
                 "{name} will be a .npy, as the input is: read it with np.load"
@@ -204,11 +205,7 @@ fn examine_output(job: &Job, storage: &Shared, inputs: &[Stat], reading: &Readin
         .any(|input| input.identity == existing.identity);
     if in_place {
         check_in_place(job, reading)?;
-    } else if let Some(shard) = job
-        .inputs
-        .iter()
-        .find(|input| differ_only_in_digits(input, path))
-    {
+    } else if let Some(shard) = job.inputs.iter().find(|input| are_named_alike(input, path)) {
         let cause = format!(
             "{name} exists, and is named like the input {}: it may be a shard",
             shard.display()
@@ -282,24 +279,6 @@ fn check_in_place(job: &Job, reading: &Reading) -> Result<()> {
         job.output.display()
     ))
     .advise(advice))
-}
-
-/// Whether the paths are the same once each number in them is taken for any other.
-fn differ_only_in_digits(a: &Path, b: &Path) -> bool {
-    let pattern = |path: &Path| {
-        let path: PathBuf = std::path::absolute(path)
-            .unwrap_or_default()
-            .components()
-            .collect();
-        let mut bytes = path.into_os_string().into_encoded_bytes();
-        bytes
-            .iter_mut()
-            .filter(|byte| byte.is_ascii_digit())
-            .for_each(|digit| *digit = b'0');
-        bytes.dedup_by(|a, b| (*a, *b) == (b'0', b'0'));
-        bytes
-    };
-    pattern(a) == pattern(b)
 }
 
 fn sample(

@@ -1,6 +1,5 @@
 //! I/O that runs while its caller goes on.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::mpsc;
 use std::thread;
 
@@ -15,20 +14,18 @@ pub enum Lane {
     Write,
 }
 
-/// The result of a background job. Its panic goes on in the thread that asks.
-pub struct Pending<T>(mpsc::Receiver<thread::Result<T>>);
+/// The result of a background job.
+pub struct Pending<T>(mpsc::Receiver<T>);
 
 impl<T> Pending<T> {
     /// The result, if the job is done. It is handed out once.
     pub fn poll(&self) -> Option<T> {
-        let outcome = self.0.try_recv().ok()?;
-        Some(outcome.unwrap_or_else(|panic| resume_unwind(panic)))
+        self.0.try_recv().ok()
     }
 
     /// Blocks until the job is done.
     pub fn wait(self) -> T {
-        let outcome = self.0.recv().expect("a background job sends its result");
-        outcome.unwrap_or_else(|panic| resume_unwind(panic))
+        self.0.recv().expect("a background job sends its result")
     }
 }
 
@@ -41,7 +38,7 @@ pub fn in_background<T: Send + 'static>(
     let (sender, receiver) = mpsc::sync_channel(1);
     let caller = thread::current();
     let job = move || {
-        if sender.send(catch_unwind(AssertUnwindSafe(job))).is_ok() {
+        if sender.send(job()).is_ok() {
             caller.unpark();
         }
     };
