@@ -114,7 +114,8 @@ impl Budget {
         let spending = |bytes: usize| Self::spending(bytes.min(ceiling), threads, demand, grain);
         let usual = threads.max(4) * 64 * MIB;
         let sort_bytes = (demand.record_count as usize).saturating_mul(demand.sort_bytes_per_row);
-        // Little overlaps a rank's first chunk, so it should have about 30, unless one takes the input.
+        // Little overlaps a rank's first chunk, so it should have many, unless one takes the input.
+        // A 27th makes just under 32, which a tree of five levels merges.
         let mut spent = match demand.rank_count {
             1 if demand.record_count <= spending(usual).chunk_rows as u64 => usual,
             ranks => (sort_bytes / ranks / 27).clamp(usual / 2, usual),

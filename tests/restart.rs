@@ -158,7 +158,8 @@ fn a_kill_while_forming_runs_or_compacting_keeps_what_is_committed() {
     outcome.says("resuming: kept");
     assert!((1..48 << 20).contains(&report["input_bytes_sorted"].as_u64().unwrap()));
 
-    case.kill(0, "pwrite \"level\":1 3", SORT);
+    // Two thirds into the second file of runs, which compaction writes.
+    case.kill(0, "pwrite -0-1.runs 400", SORT);
     assert_eq!(case.finish(3, SORT).1["input_bytes_sorted"], 0);
 }
 
@@ -296,7 +297,7 @@ fn a_checkpoint_under_other_options_or_of_a_newer_format_is_refused() {
     outcome
         .ends_with(1)
         .says("out.qmsort is a checkpoint")
-        .says("resume it with --type u64, or delete");
+        .says("resume it with --type u64 and no other layout or order option, or delete");
 
     let (path, mut manifest) = (
         case.checkpoint_file("manifest"),
@@ -333,7 +334,7 @@ fn a_second_job_on_one_output_is_refused() {
             .folder
             .sort(2, SORT)
             .ends_with(1)
-            .says("another job is sorting into this output")
+            .says("another job is sorting into an output of this name")
     };
     case.interrupt("pwrite .part 1", second).succeeds();
     assert!(case.folder.read("out") == case.sorted);
@@ -398,19 +399,43 @@ fn sigusr1_saves_and_stops_while_sigterm_and_sigint_just_stop() {
 #[test]
 fn an_output_that_is_cut_short_is_not_published() {
     for (options, cue) in [
-        ("-S 256M", "pwrite .part 3"),
-        ("-S 256M --unique", "pwrite .part 3"),
-        ("-S 256M --count", "pwrite .part 3"),
-        ("-S 4M", "pwrite .part 256"),
-        ("-S 4M --unique", "ftruncate .part 20"),
+        ("-S 256M", "pwrite .part 3 pause"),
+        ("-S 256M --unique", "pwrite .part 3 pause"),
+        ("-S 256M --count", "pwrite .part 3 pause"),
+        ("-S 4M", "pwrite .part 256 pause"),
+        ("-S 4M --unique", "ftruncate .part 20 pause"),
+        ("-S 4M", "rename .draft 2 pause"),
     ] {
         let case = Case::of_size(16 << 20);
         let arguments = format!("-t u64 {options} in out");
-        let running = case.start(0, &format!("{cue} pause"), &arguments);
+        let running = case.start(0, cue, &arguments);
         wait_until(|| case.folder.path("paused").exists());
         cut(&case.checkpoint_file(".part"), 0);
         fs::remove_file(case.folder.path("paused")).unwrap();
         running.finish().ends_with(1).says("length");
         assert_eq!(case.folder.read("out"), b"old", "{options}");
     }
+}
+
+/// The last rank has written nothing before, so only the first can tell.
+#[test]
+fn a_cut_that_another_ranks_write_hides_is_noticed() {
+    let case = Case::of_size(1 << 20);
+    let running = case.start(2, "pwrite .part 1 pause 1", "-t u64 -S 256M in out");
+    wait_until(|| case.folder.path("paused").exists());
+    let unfinished = case.checkpoint_file(".part");
+    wait_until(|| fs::read(&unfinished).unwrap()[..1 << 19] == case.sorted[..1 << 19]);
+    cut(&unfinished, 0);
+    fs::remove_file(case.folder.path("paused")).unwrap();
+    running.finish().ends_with(1).says("length");
+    assert_eq!(case.folder.read("out"), b"old");
+}
+
+#[test]
+fn a_stop_says_that_a_merge_of_counts_starts_again() {
+    let case = Case::new();
+    case.start(0, "pwrite .part 5 signal=10", "-t u64 -S 4M --count in out")
+        .finish()
+        .ends_with(75)
+        .says("must fit in one launch");
 }

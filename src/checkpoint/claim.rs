@@ -26,7 +26,7 @@ impl Folder {
             let lock = File::open(&self.storage, &path, Access::Create)?;
             if !lock.lock() && !heir {
                 let cause = format!(
-                    "another job is sorting into this output: it holds {}",
+                    "another job is sorting into an output of this name: it holds {}",
                     self.path.display()
                 );
                 return Err(Error::failed(cause)

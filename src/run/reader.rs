@@ -1,7 +1,6 @@
 //! Finds keys and positions in slices, from pages of the index and single blocks.
 
 use std::cmp::Ordering;
-
 use std::ops::Range;
 
 use foldhash::{HashMap, HashMapExt};

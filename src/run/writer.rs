@@ -155,7 +155,7 @@ impl<R: Send + 'static> RunWriter<R> {
     }
 
     /// Waits until every commit is in the log.
-    pub fn finish(self) -> Result<()> {
+    pub fn finish(mut self) -> Result<()> {
         self.writer.finish()
     }
 

@@ -3,6 +3,7 @@
 
 use super::merge::{merge_streams, progress, serving, whole_runs};
 use super::output::{Output, ShareWriter};
+use super::reduce::starts_again;
 use super::{Plan, Sorter};
 use crate::checkpoint::Commit;
 use crate::cluster::Rank;
@@ -40,6 +41,7 @@ pub fn reduce_into_output(plan: &mut Plan, runs: &[Run], rank: &mut Rank) -> Res
             serving(plan, rank, |rank| {
                 merge_streams(plan, streams, rank, sink, advance)
             })
+            .map_err(starts_again)
         })
     })
 }

@@ -11,7 +11,7 @@ use crate::checkpoint::{Manifest, Stamp, Written, gaps};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::job::Event;
-use crate::storage::{Access, File, fingerprint, if_present};
+use crate::storage::{Access, File, changed_length, fingerprint, if_present};
 
 /// Reads back what earlier launches wrote, and returns the ranges that are not as they left them.
 pub fn read_back(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<Vec<Range<u64>>> {
@@ -67,10 +67,6 @@ pub fn publish(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<()> {
             plan.survey.output(),
         );
         let file = Output::file(plan)?;
-        if file.size_bytes()? != output.size_bytes {
-            let cause = format!("another program changed the length of {}", from.display());
-            return Err(Error::failed(cause).advise("run the same command again"));
-        }
         let replaced = if_present(storage.stat(to)).cannot("examine", to)?;
         // A filesystem without modes refuses this, and then there is nothing to keep.
         storage.set_permissions(&from, replaced.as_ref()).ok();
@@ -85,6 +81,9 @@ pub fn publish(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<()> {
             },
             plan.attempt,
         )?;
+        if storage.stat(&from).cannot("examine", &from)?.size_bytes != output.size_bytes {
+            return Err(changed_length(&from));
+        }
         match storage.rename(&from, to) {
             // NFS may report the failure of a rename that it has carried out.
             Err(_)

@@ -10,7 +10,7 @@ use super::shares::boundaries;
 use super::split::Splitter;
 use crate::checkpoint::Commit;
 use crate::cluster::Rank;
-use crate::error::Result;
+use crate::error::{Cause, Error, Result};
 use crate::job::Stage;
 use crate::run::Run;
 
@@ -44,7 +44,7 @@ pub fn reduce(plan: &mut Plan, runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Ru
                 Ok(slices)
             })
         };
-        let mut slices = serving(plan, rank, merge)?;
+        let mut slices = serving(plan, rank, merge).map_err(starts_again)?;
         let row_counts =
             rank.all_gather(vec![slices.last().map_or(0, |last| last.positions.end)])?;
         let first: u64 = row_counts[..rank.id()].iter().sum();
@@ -59,4 +59,13 @@ pub fn reduce(plan: &mut Plan, runs: Vec<Run>, rank: &mut Rank) -> Result<Vec<Ru
         }];
         replace_checkpoint(plan, &whole, rank).map(|()| whole)
     })
+}
+
+/// Adds to a stop that a merge which reduces has no journal.
+pub fn starts_again(error: Error) -> Error {
+    match error.cause {
+        Cause::Stopped => error
+            .advise("its runs are kept, but a merge of --unique or --count must fit in one launch"),
+        _ => error,
+    }
 }

@@ -145,7 +145,7 @@ fn adopt(launch: &Launch, survey: &Survey, folder: &Folder, mut start: Start) ->
     if manifest.meaning != Meaning::of(&survey.reading) {
         let options = match manifest.arguments.as_str() {
             "" => "no layout or order option",
-            arguments => arguments,
+            arguments => &format!("{arguments} and no other layout or order option"),
         };
         let folder = folder.path().display();
         return Err(Error::failed(format!(

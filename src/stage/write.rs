@@ -62,9 +62,10 @@ fn merge_into_output(
                 &mut advance,
             )?;
         }
-        rank.work(|| writer.finish())
+        rank.work(|| writer.finish()).map(|()| writer)
     };
     plan.meter.stage(Stage::Merge, work_bytes as u64, || {
-        serving(plan, rank, merge)
+        let writer = serving(plan, rank, merge)?;
+        rank.work(move || writer.check_written())
     })
 }

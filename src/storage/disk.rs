@@ -10,6 +10,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::thread;
@@ -30,7 +31,7 @@ const LOCK_PATIENCE: (usize, Duration) = (100, Duration::from_millis(20));
 /// The filesystem of this node.
 #[derive(Default)]
 pub struct Disk {
-    lanes: [OnceLock<Sender<Job>>; 2],
+    lanes: [OnceLock<Option<Sender<Job>>>; 2],
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -145,24 +146,28 @@ impl Storage for Disk {
         fs::set_permissions(path, Permissions::from_mode(mode))
     }
 
-    /// Plain threads: an idle one of rayon's would spin on a core that the sort needs.
     fn spawn(&self, lane: Lane, job: Job) {
-        let start = || {
-            let (queue, jobs) = crossbeam_channel::unbounded::<Job>();
-            for jobs in vec![jobs; THREADS_PER_LANE] {
-                let work = move || jobs.into_iter().for_each(|job| job());
-                thread::Builder::new()
-                    .name(format!("{lane:?}"))
-                    .spawn(work)
-                    .ok();
-            }
-            queue
-        };
-        // If no thread could start, nothing takes the job.
-        if let Err(refused) = self.lanes[lane as usize].get_or_init(start).send(job) {
-            refused.into_inner()();
+        match self.lanes[lane as usize].get_or_init(|| start_lane(lane)) {
+            Some(queue) => queue.send(job).expect("its threads outlive a lane"),
+            None => job(),
         }
     }
+}
+
+/// Starts all of a lane's threads or none, since a commit takes one and waits for the others.
+/// They are plain threads: an idle one of rayon's would spin on a core that the sort needs.
+fn start_lane(lane: Lane) -> Option<Sender<Job>> {
+    let (queue, jobs) = crossbeam_channel::unbounded::<Job>();
+    for jobs in vec![jobs; THREADS_PER_LANE] {
+        // After a panic, someone would wait for the job for ever.
+        let work = AssertUnwindSafe(move || jobs.into_iter().for_each(|job| job()));
+        let work = || catch_unwind(work).unwrap_or_else(|_| std::process::abort());
+        thread::Builder::new()
+            .name(format!("{lane:?}"))
+            .spawn(work)
+            .ok()?;
+    }
+    Some(queue)
 }
 
 /// The system call can read the mask only by changing it, which other threads would see.

@@ -2,29 +2,30 @@
 //!
 //! A cut shows in the length until a call at the file's very end restores that. So such a call
 //! runs alone, after a look at the length and before a look at a byte that a cut would have erased.
+//! Another rank's call can hide a cut too, so each looks again once all have written.
 //! Other writes ask nothing: on Lustre, the length takes a call to every server.
 
-use std::io;
+use std::path::Path;
 use std::sync::{Mutex, RwLock};
 
 use super::{Buffer, File};
 use crate::budget::Grain;
-use crate::error::{Context, Result};
+use crate::error::{Error, Result};
 
 const SECTOR_BYTES: usize = Grain::REAL.sector_bytes;
 
 /// The length that a file must keep.
 pub struct Length {
     size_bytes: RwLock<u64>,
-    /// The offset of the last byte written that is not zero.
-    witness: Mutex<Option<u64>>,
+    /// The offsets of an early byte and of the last byte written that are not zero.
+    witnesses: Mutex<Option<[u64; 2]>>,
 }
 
 impl Length {
     pub fn new(size_bytes: u64) -> Self {
         Self {
             size_bytes: RwLock::new(size_bytes),
-            witness: Mutex::default(),
+            witnesses: Mutex::default(),
         }
     }
 
@@ -34,13 +35,24 @@ impl Length {
         require(file, file.size_bytes()? == *size_bytes)
     }
 
+    /// Fails if what was written has been erased by a cut.
+    pub fn check_written(&self, file: &File) -> Result<()> {
+        let witnesses = *self.witnesses.lock().unwrap();
+        witnesses
+            .into_iter()
+            .flatten()
+            .try_for_each(|offset| look(file, offset))
+    }
+
     /// Writes all of `bytes`.
     pub fn write_at(&self, file: &File, bytes: &[u8], offset: u64) -> Result<()> {
         let write = || {
             file.write_at(bytes, offset)?;
-            let last = last_nonzero(bytes).map(|at| offset + at as u64);
-            let mut witness = self.witness.lock().unwrap();
-            *witness = last.max(*witness);
+            if let Some(at) = last_nonzero(bytes).map(|at| offset + at as u64) {
+                let mut witnesses = self.witnesses.lock().unwrap();
+                let [first, last] = witnesses.get_or_insert([at; 2]);
+                (*first, *last) = (at.min(*first), at.max(*last));
+            }
             Ok(())
         };
         let (end, size_bytes) = (offset + bytes.len() as u64, self.size_bytes.read().unwrap());
@@ -66,26 +78,34 @@ impl Length {
     /// Makes a `call` that leaves the file at least `end` long. It is given the length before.
     fn reach(&self, file: &File, end: u64, call: impl FnOnce(u64) -> Result<()>) -> Result<()> {
         let mut size_bytes = self.size_bytes.write().unwrap();
-        let witness = *self.witness.lock().unwrap();
+        let witnesses = *self.witnesses.lock().unwrap();
         require(file, file.size_bytes()? == *size_bytes)?;
         call(*size_bytes)?;
         *size_bytes = end.max(*size_bytes);
-        if let Some(offset) = witness {
-            // A whole sector, so that the read passes the cache by, as the writes do.
-            let (mut sector, at) = (Buffer::new(SECTOR_BYTES)?, offset % SECTOR_BYTES as u64);
-            file.read_at(&mut sector, offset - at)?;
-            require(file, sector[at as usize] != 0)?;
-        }
-        Ok(())
+        witnesses.map_or(Ok(()), |[_, last]| look(file, last))
     }
 }
 
+/// The error for a file that is not as long as it was made.
+pub fn changed_length(path: &Path) -> Error {
+    Error::failed(format!(
+        "another program changed the length of {}",
+        path.display()
+    ))
+    .advise("run the same command again")
+}
+
+/// Reads a witness: as a whole sector, so that the read passes the cache by, as the writes do.
+fn look(file: &File, offset: u64) -> Result<()> {
+    let (mut sector, at) = (Buffer::new(SECTOR_BYTES)?, offset % SECTOR_BYTES as u64);
+    file.read_at(&mut sector, offset - at)?;
+    require(file, sector[at as usize] != 0)
+}
+
 fn require(file: &File, is_whole: bool) -> Result<()> {
-    let cut = || io::Error::other("another program changed its length");
     is_whole
         .then_some(())
-        .ok_or_else(cut)
-        .cannot("write", file.path())
+        .ok_or_else(|| changed_length(file.path()))
 }
 
 fn last_nonzero(bytes: &[u8]) -> Option<usize> {

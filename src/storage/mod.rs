@@ -24,6 +24,7 @@ pub use bus_error::exit_on_bus_error;
 pub use disk::{Disk, process_status};
 pub use file::File;
 pub use input::{Input, Source};
+pub use length::changed_length;
 pub use memory::{Buffer, Frame, Frames};
 pub use writer::{Size, Writer};
 

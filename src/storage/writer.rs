@@ -154,13 +154,21 @@ impl<R: Send + 'static> Writer<R> {
     }
 
     /// Waits until every commit is in the log.
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(&mut self) -> Result<()> {
         self.drain();
         self.shared.health()?;
         if self.reserved_end > self.written_end {
             self.shared.file.resize(self.written_end)?;
         }
         Ok(())
+    }
+
+    /// Fails if a file of a set length was cut, and another rank's write has hidden that.
+    pub fn check_written(&self) -> Result<()> {
+        let State { file, length, .. } = &*self.shared;
+        length
+            .iter()
+            .try_for_each(|length| length.check_written(file))
     }
 
     /// Notes a write up to `end`, and returns the range to reserve first, if one is due.
