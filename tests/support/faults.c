@@ -75,3 +75,9 @@ int rename(const char *from, const char *to) {
 }
 
 int unlink(const char *path) { return fails("unlink", path, "", 0) ? -1 : REAL(unlink)(path); }
+
+/* A respawned rank would wait here alone. Open MPI lets it go nearly always, and this never. */
+int MPI_Comm_disconnect(void *communicator) {
+    (void)communicator;
+    for (;;) pause();
+}

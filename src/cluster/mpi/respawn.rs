@@ -35,7 +35,15 @@ pub fn join_parents() -> Option<Result<Group>> {
         ffi::MPI_Comm_get_parent(&mut parents);
         (parents, ffi::RSMPI_COMM_NULL)
     };
-    (parents != null).then(|| before_deadline(false, || merge(parents, true).inspect(greet)))
+    (parents != null).then(|| {
+        // Owned, and so freed. Else the `mpi` crate disconnects it at the end, which the parents
+        // take no part in, and which can hang.
+        let parents = Group::make(|raw| {
+            *raw = parents;
+            ffi::MPI_SUCCESS as c_int
+        })?;
+        before_deadline(false, || merge(parents.raw, true).inspect(greet))
+    })
 }
 
 fn spawn(parents: &Group, count: usize) -> Result<Group> {
