@@ -66,6 +66,8 @@ fn merge_into_output(
     };
     plan.meter.stage(Stage::Merge, work_bytes as u64, || {
         let writer = serving(plan, rank, merge)?;
-        rank.work(move || writer.check_written())
+        rank.work(move || writer.check_written())?;
+        // Or rank 0 could publish before it hears of a failure.
+        rank.barrier()
     })
 }

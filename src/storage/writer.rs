@@ -124,6 +124,7 @@ impl<R: Send + 'static> Writer<R> {
 
     /// Makes a file that has a set length at least `wanted_bytes` long.
     pub fn lengthen(&mut self, wanted_bytes: u64) -> Result<()> {
+        self.shared.health()?;
         let State { file, length, .. } = &*self.shared;
         length
             .iter()
