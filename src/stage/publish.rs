@@ -13,12 +13,18 @@ use crate::error::{Context, Error, Result};
 use crate::job::Event;
 use crate::storage::{Access, File, changed_length, fingerprint, if_present};
 
-/// Reads back what earlier launches wrote, and returns the ranges that are not as they left them.
-pub fn read_back(plan: &Plan, output: &Output, rank: &mut Rank) -> Result<Vec<Range<u64>>> {
+/// Reads back what earlier launches wrote, and earlier attempts too if the file `was_cut`. Returns
+/// the ranges that are not as they left them.
+pub fn read_back(
+    plan: &Plan,
+    output: &Output,
+    was_cut: bool,
+    rank: &mut Rank,
+) -> Result<Vec<Range<u64>>> {
     let earlier = plan
         .journal
         .iter()
-        .filter(|(launch, _)| *launch != plan.attempt.launch);
+        .filter(|(launch, _)| was_cut || *launch != plan.attempt.launch);
     let earlier: Vec<&Written> = earlier.map(|(_, written)| written).collect();
     if earlier.is_empty() {
         return Ok(Vec::new());

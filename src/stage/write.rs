@@ -17,10 +17,13 @@ use crate::run::Run;
 /// Merges `runs` into what the journal lacks of the output, and into what it holds but has spoiled.
 pub fn write_output(plan: &mut Plan, runs: &[Run], rank: &mut Rank) -> Result<Output> {
     let output = Output::new(plan, runs.iter().map(Run::row_count).sum());
+    // The merge restores the file's length, which would hide a cut since the last attempt.
+    let was_cut = !plan.journal.is_empty()
+        && rank.lead(|| Output::file(plan)?.size_bytes())? != output.size_bytes;
     merge_into_output(plan, runs, output, &output.missing(plan), rank)?;
-    let spoiled = plan
-        .meter
-        .stage(Stage::Publish, 0, || read_back(plan, &output, rank))?;
+    let spoiled = plan.meter.stage(Stage::Publish, 0, || {
+        read_back(plan, &output, was_cut, rank)
+    })?;
     if !spoiled.is_empty() {
         // A merge that had a journal took one round, so the runs have not moved.
         merge_into_output(plan, runs, output, &spoiled, rank)?;
