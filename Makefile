@@ -6,7 +6,7 @@ export QMSORT_PYTHON ?= $(CURDIR)/target/venv/bin/python
 PREFIX ?= $(HOME)/.local
 PROGRAMS = qmsort qmgen qmverify qmcount
 
-.PHONY: build install demo demo-faults test test-filesystems lint bench bench-full peers
+.PHONY: build install demo demo-faults test test-filesystems lint bench bench-shared bench-full peers
 
 build:
 	tools/setup.sh build
@@ -70,6 +70,14 @@ bench: peers
 	target/venv/bin/python bench/run.py headline
 	target/venv/bin/python bench/run.py records --slow-repeats 0
 
+# The rig needs root. What root leaves is handed back, so that the other suites can replace it.
+bench-shared: peers
+	tools/setup.sh filesystems
+	$(AS_ROOT) target/venv/bin/python -B bench/run.py shared; status=$$?; \
+	    $(AS_ROOT) chown -R --reference=target target/bench; exit $$status
+
 bench-full: peers
 	cargo build --release --locked --example sort_file
-	target/venv/bin/python bench/run.py records layouts kernels defaults small wide large restart progress qmcount verify
+	target/venv/bin/python bench/run.py records latency threads layouts kernels defaults small wide large \
+	    restart progress qmcount verify
+	$(MAKE) bench-shared

@@ -43,8 +43,11 @@ def qmsort_sample(rig: Rig, outcome: Outcome) -> Sample:
     }
 
 
-def qmsort(rig: Rig, task: Task, *options: str, ranks: int = 1) -> Contestant:
-    command = [*launcher(ranks), *qmsort_command(rig, task, *options)]
+def qmsort(
+    rig: Rig, task: Task, *options: str, ranks: int = 1, wrapper: Command = ()
+) -> Contestant:
+    """Each rank is started through `wrapper`."""
+    command = [*launcher(ranks), *wrapper, *qmsort_command(rig, task, *options)]
     check = partial(check_output, rig, task)
     return Contestant(lambda: qmsort_sample(rig, execute(command)), check, task.path)
 
@@ -68,6 +71,12 @@ def python_peer(name: str, *arguments: object) -> Command:
 def numpy(rig: Rig, task: Task) -> Contestant:
     command = python_peer("numpy_sort", task.layout, task.mode, task.path, rig.output)
     return Contestant(partial(peer_sample, command), partial(check_output, rig, task), task.path)
+
+
+def mpi_peer(rig: Rig, task: Task, method: str, ranks: int, wrapper: Command) -> Contestant:
+    command = [*launcher(ranks), *wrapper, *python_peer("mpi_sort", method, task.path, rig.output)]
+    check = partial(check_output, rig, task)
+    return Contestant(partial(peer_sample, command), check, task.path, is_slow=method == "mpsort")
 
 
 def stxxl(rig: Rig, task: Task, runs: str) -> Contestant:

@@ -1,6 +1,8 @@
 """The results file: each suite's samples and tables, saved as they come, and shown as Markdown."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypedDict
 
@@ -37,7 +39,20 @@ class Sheet:
     """One suite's part of the results file."""
 
     def __init__(self, path: Path, suites: dict[str, Suite], name: str) -> None:
-        self.path, self.suites, self.suite = path, suites, suites[name]
+        self.path, self.suites, self.name = path, suites, name
+
+    @property
+    def suite(self) -> Suite:
+        return self.suites[self.name]
+
+    @contextmanager
+    def lent(self) -> Iterator[None]:
+        """Lets another process fill a copy of this sheet, and then takes in what it saved."""
+        save(self.path, self.suites)
+        try:
+            yield
+        finally:
+            self.suites |= load(self.path)
 
     def record(self, case: str, samples: dict[str, list[Sample]]) -> None:
         self.suite["samples"][case] = samples

@@ -23,7 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
     add("--repeats", type=int, help="runs of each contestant (default: the suite's own)")
-    add("--slow-repeats", type=int, default=1, help="most runs of STXXL and DuckDB (default: 1)")
+    add("--slow-repeats", type=int, default=1, help="most runs of the slow peers (default: 1)")
     add("--only", metavar="REGEX", help="measure the cases that match, and keep the other rows")
     add("--shrink", type=int, default=1, metavar="N", help="divide sizes by N, to try the harness")
     data = os.environ.get("QMSORT_BENCH_DATA", HOME / "data")
@@ -45,7 +45,7 @@ def publish(folder: Path, suites: dict[str, Suite]) -> None:
     pages = [markdown(name, suites[name]) for name in SUITES if name in suites]
     (folder / "results.md").write_text("\n".join(pages))
     if "headline" in suites and suites["headline"]["samples"]:
-        (folder / "headline.svg").write_text(chart.draw(suites["headline"]))
+        (folder / "headline.svg").write_text(chart.draw(suites))
 
 
 def main() -> int:

@@ -18,3 +18,7 @@ compile() {
 
 compile disk_passes
 compile stxxl_sort -lstxxl -lhwy_contrib -lhwy
+
+# The C library's headers would otherwise define some of the calls inline, and rule out null paths.
+gcc -O2 -Wall -Wextra -shared -fPIC -U_FORTIFY_SOURCE -fno-delete-null-pointer-checks \
+    -o "$home/delay.so" bench/peers/delay.c -ldl

@@ -111,13 +111,13 @@ filesystems)
 lint)
     for_build
     apt_install shellcheck
-    pip_install ruff mypy numpy duckdb pyarrow
+    pip_install ruff mypy numpy duckdb pyarrow mpi4py
     ;;
 bench)
     for_build
     apt_install libstxxl-dev libhwy-dev
     for_ulfm
-    pip_install numpy duckdb pyarrow
+    pip_install numpy duckdb pyarrow mpi4py mpsort
     ;;
 *)
     echo "usage: tools/setup.sh build | test | filesystems | ulfm | lint | bench" >&2
