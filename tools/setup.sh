@@ -97,7 +97,7 @@ build) for_build ;;
 ulfm) for_build && for_ulfm ;;
 test)
     for_build
-    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2
+    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2 acl
     for_ulfm
     pip_install numpy snakemake
     ;;
