@@ -16,8 +16,18 @@ const CHUNKS_PER_RANK: usize = 31;
 /// Three frames are filled while three are written, and one is partly full.
 const WRITING_FRAMES: usize = 7;
 
-/// So many pulls under way keep a disk or a network busy.
-const TRANSIT_FRAMES: usize = 12;
+/// A holder reads this many pulls at once, which keeps a disk or a network busy.
+const TRANSIT_FRAMES: usize = 16;
+
+/// A run's frames in a merge: one is in use while two are read.
+const RUN_FRAMES: usize = 3;
+
+/// The frames for whichever run is used up fastest.
+pub const SPARE_FRAMES: usize = 16;
+
+/// Memory is slow when it is first touched, so a merge's frames take this much if they can, and more
+/// only to be this long.
+const QUEUES: (usize, usize) = (64 * MIB, 512 * KIB);
 
 /// A larger read or write is no faster.
 const MOST_FRAME_BYTES: usize = 2 * MIB;
@@ -103,8 +113,8 @@ impl Part {
     const CACHE: Self = Self(8);
     /// Merging: the window, and the blocks that wait for it. One of them may take twice the other's.
     const MERGE: Self = Self(12);
-    /// Merging: the frames that are being sent. As many are being received.
-    const TRANSIT: Self = Self(1);
+    /// Merging: the frames that are being sent.
+    const TRANSIT: Self = Self(2);
 
     fn of(self, bytes: usize) -> usize {
         bytes / 16 * self.0
@@ -131,7 +141,7 @@ pub struct Budget {
     window_bytes_per_row: usize,
     /// The frames that are being written.
     pub writing: Pool,
-    /// The frames that are being sent. As many are being received.
+    /// The frames that are being sent.
     pub transit: Pool,
     /// The most blocks in a slice, whose index stays in memory while it is written.
     pub slice_blocks: usize,
@@ -152,8 +162,9 @@ impl Budget {
         (MIB + memory_bytes / 64).min(Self::THREAD_SHARE)
     }
 
-    /// Divides up to `memory_bytes`. That is a ceiling: beyond 256 MiB, or 64 MiB a thread,
-    /// larger chunks gain nothing and lose more to a kill, so it takes more only to keep the runs few.
+    /// Divides up to `memory_bytes`. That is a ceiling: beyond 256 MiB, or 64 MiB for each of ten
+    /// threads, larger chunks gain nothing and lose more to a kill, so it takes more only to keep
+    /// the runs few.
     pub fn new(memory_bytes: usize, threads: usize, demand: Demand, grain: Grain) -> Self {
         let room = memory_bytes - (threads - 1) * Self::thread_bytes(memory_bytes);
         let list_bytes = |bytes| {
@@ -167,7 +178,7 @@ impl Budget {
             ceiling -= room.div_ceil(16);
         }
         let spending = |bytes: usize| Self::spending(bytes.min(ceiling), threads, demand, grain);
-        let usual = threads.max(4) * 64 * MIB;
+        let usual = threads.clamp(4, 10) * 64 * MIB;
         let sort_bytes = (demand.record_count as usize).saturating_mul(demand.sort_bytes_per_row);
         let mut spent = match demand.rank_count {
             1 if demand.record_count <= spending(usual).chunk_rows as u64 => usual,
@@ -178,8 +189,11 @@ impl Budget {
         while spent < ceiling && !spending(spent).is_ample(demand) {
             spent += spent / 4;
         }
-        let mut budget = spending(spent);
-        budget.most_chunks = ((room - spent.min(ceiling) + FREE_LIST_BYTES) / BYTES_PER_RUN) as u64;
+        // Frames are touched only when all others are in use, so more of them cost a quick disk nothing.
+        let wide = spent.max(usual).max(threads * 16 * MIB).min(ceiling);
+        let mut budget = spending(wide);
+        budget.chunk_rows = spending(spent).chunk_rows;
+        budget.most_chunks = ((room - wide + FREE_LIST_BYTES) / BYTES_PER_RUN) as u64;
         // Shorter blocks let a window over many runs be mostly new rows.
         let fitting = budget.most_window_rows() / (WINDOW_BLOCKS * budget.run_count(demand));
         let (least, most) = (budget.block_rows.div_ceil(4), budget.block_rows);
@@ -237,18 +251,33 @@ impl Budget {
         self.merge_bytes / 3 / self.window_bytes_per_row
     }
 
-    /// The memory for the blocks of `run_count` runs that have been asked for, and are not yet used
-    /// up. Many runs get all that the window leaves, since short reads are slow.
-    pub fn queue_bytes(&self, run_count: usize) -> usize {
+    /// The frames for the blocks of `run_count` runs that have been asked for, and are not yet used
+    /// up. Each run gets two or more, of all that the window leaves, since short reads are slow.
+    pub fn queues(&self, run_count: usize, grain: Grain) -> Pool {
         let window_bytes = self.window_rows(run_count) * self.window_bytes_per_row;
-        let wanted = (3 * run_count * self.transit.frame_bytes)
-            .min(self.merge_bytes.saturating_sub(window_bytes));
-        wanted.max(self.merge_bytes / 3)
+        // A block that lies across two frames is copied.
+        let room = (self
+            .merge_bytes
+            .saturating_sub(window_bytes)
+            .max(self.merge_bytes / 3))
+        .saturating_sub(run_count * self.block_rows * self.row_bytes);
+        let wanted_count = RUN_FRAMES * run_count + SPARE_FRAMES;
+        let least_count = 2 * run_count + run_count / 8 + 1;
+        let (usual_bytes, long_bytes) = QUEUES;
+        let frame_bytes = (usual_bytes.max(8 * self.slab_bytes()) / wanted_count).max(long_bytes);
+        let frame_bytes = frame_bytes
+            .min(room / least_count)
+            .min(self.transit.frame_bytes);
+        let frame_bytes = (frame_bytes / grain.sector_bytes).max(1) * grain.sector_bytes;
+        Pool {
+            frame_bytes,
+            frame_count: (room / frame_bytes).clamp(least_count, wanted_count),
+        }
     }
 
     /// How much of a chunk or of a merge is worked on at a time, and so stays in cache.
     pub fn slab_bytes(&self) -> usize {
-        2 * MIB * self.threads
+        (self.threads * 512 * KIB).max(self.threads.min(2) * 2 * MIB)
     }
 
     fn run_count(&self, demand: Demand) -> usize {
@@ -299,8 +328,9 @@ mod tests {
                 budget.chunk_rows * per_row,
                 budget.cache_bytes + budget.cache_bytes / 2 + tables,
                 budget.window_rows(merged) * budget.window_bytes_per_row
-                    + budget.queue_bytes(merged)
-                    + 2 * size(budget.transit),
+                    + size(budget.queues(merged, Grain::REAL))
+                    + merged * budget.block_rows * row_bytes
+                    + size(budget.transit),
             ];
             let always = size(budget.writing)
                 + (threads - 1) * Budget::thread_bytes(memory_bytes)

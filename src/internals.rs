@@ -11,7 +11,7 @@ pub mod checkpoint {
 pub mod cluster {
     pub use crate::cluster::{
         Allowance, Alone, Bag, Cores, Message, Post, Rank, Schedule, Seat, Topic, Transport,
-        concatenate, mpi, piece,
+        concatenate, dimensions, mpi, piece,
     };
 }
 

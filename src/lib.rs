@@ -25,6 +25,7 @@ mod source;
 mod stage;
 mod storage;
 mod stream;
+mod tasks;
 
 pub use error::{Error, ErrorKind, Result};
 pub use job::{Event, Job, Observer, RankReport, Report, Span, Splitters, Stage, StageReport};

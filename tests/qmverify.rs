@@ -18,16 +18,6 @@ fn key(record: &Record) -> i16 {
 }
 
 impl Folder {
-    #[track_caller]
-    fn expect(&self, command: Command, arguments: &str, status: i32, phrase: &str) {
-        self.run(command, arguments).ends_with(status).says(phrase);
-    }
-
-    #[track_caller]
-    fn verify(&self, arguments: &str, status: i32, phrase: &str) {
-        self.expect(Command::new(QMVERIFY), arguments, status, phrase);
-    }
-
     /// Verifies `output` as the sort of the file `in`.
     #[track_caller]
     fn judge(&self, options: &str, output: &[u8], status: i32, phrase: &str) {

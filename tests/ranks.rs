@@ -67,7 +67,7 @@ fn a_death_in_any_stage_is_survived() {
             fault_tolerant(&prefix, 4),
             &format!("{cue} signal=9 {rank}"),
         );
-        let outcome = folder.run(command, &format!("{SORT} --on-failure {action}"));
+        let outcome = folder.run(command, &format!("{SORT} --rounds 2 --on-failure {action}"));
         let report = check(&folder, &sorted, &outcome.stderr);
         assert_eq!(
             (&report["failures"], &report["ranks"]),
@@ -189,7 +189,7 @@ fn kills_at_random_times_change_no_byte() {
         } else {
             fault_tolerant(&prefix, ranks)
         };
-        let mut job = folder.start(command, &format!("{SORT} --on-failure {action}"));
+        let mut job = folder.start(command, &format!("{SORT} --rounds 2 --on-failure {action}"));
         wait_until(|| folder.path("out.qmsort").exists() || job.has_ended());
         let mut victims = children(job.child.id());
         random.shuffle(&mut victims);

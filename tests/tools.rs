@@ -5,19 +5,7 @@ mod support;
 use std::collections::HashSet;
 use std::process::Command;
 
-use support::{Folder, QMGEN, QMVERIFY};
-
-impl Folder {
-    #[track_caller]
-    fn expect(&self, command: Command, arguments: &str, status: i32, phrase: &str) {
-        self.run(command, arguments).ends_with(status).says(phrase);
-    }
-
-    #[track_caller]
-    fn verify(&self, arguments: &str, status: i32, phrase: &str) {
-        self.expect(Command::new(QMVERIFY), arguments, status, phrase);
-    }
-}
+use support::{Folder, QMGEN};
 
 #[test]
 fn patterns_have_their_shape() {

@@ -32,7 +32,8 @@ NOTE = (
     "One process with -S 8G, cold cache; medians of alternating runs. The times are processor "
     f"time. The other columns are of --threads {MANY}: the workers that it started, and its "
     f"threads' shares, read from /proc every {POLL_SECONDS * 1000:.0f} ms. What a thread does "
-    "after its last reading is not seen."
+    "after its last reading is not seen. The bound is the work of the timed tasks over their "
+    "longest chain, in further runs with --trace."
 )
 
 
@@ -84,12 +85,19 @@ def compare(rig: Rig, sheet: Sheet, case: str, task: Task) -> None:
             "seen_share": sum(census.seconds.values()) / outcome.cpu_seconds,
         }
 
+    def time_tasks() -> Sample:
+        trace = ["--trace", str(rig.output.with_name("trace.json"))]
+        outcome = execute(qmsort_command(rig, task, "--threads", str(MANY), "-S", "8G", *trace))
+        bound = read_report(rig, outcome)["per_rank"][0]["parallelism"]
+        return qmsort_sample(rig, outcome) | {"bound": bound}
+
     check = partial(check_output, rig, task)
     contestants = {
         f"{threads} threads": Contestant(partial(watch, threads), check, task.path)
         for threads in (FEW, MANY)
     }
-    few, many = race(rig, sheet, case, contestants, repeats=3).values()
+    contestants["timed tasks"] = Contestant(time_tasks, check, task.path)
+    few, many, timed = race(rig, sheet, case, contestants, repeats=3).values()
     row = {
         "input": case,
         f"{FEW} threads": duration(few.median("cpu_seconds")),
@@ -98,6 +106,7 @@ def compare(rig: Rig, sheet: Sheet, case: str, task: Task) -> None:
         "workers": f"{many.median('workers'):.0f}",
         "busiest thread": statistics.mode(busiest_names[MANY]),
         "its share": f"{many.median('busiest_share'):.1%}",
+        "bound": f"{timed.median('bound'):.0f}",
         "seen in all": f"{many.median('seen_share'):.0%}",
     }
     sheet.add(case, row)

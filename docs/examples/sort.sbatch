@@ -19,8 +19,18 @@
 report=$2.report.json
 rm -f "$report"
 
+# The nodes' own disks spare the shared filesystem, if they have room. Many sites empty them between
+# launches, so a requeued job that finds its runs gone keeps the next ones on the shared filesystem.
+disk=${SLURM_TMPDIR:-${TMPDIR:-/tmp}}
+free=$(df -B1 --output=avail -t ext4 -t xfs -t btrfs "$disk" 2>/dev/null | tail -n 1)
+scratch=()
+if compgen -G "$disk/qm-*.qmsort" >/dev/null && ((SLURM_RESTART_COUNT > 0)) ||
+    ((SLURM_RESTART_COUNT == 0 && free * SLURM_JOB_NUM_NODES > 3 * $(stat -Lc %s "$1"))); then
+    scratch=(--local-scratch "$disk")
+fi
+
 # In the background, since the shell runs no trap while it waits for a command in the foreground.
-mpirun qmsort --report "$report" "$@" &
+mpirun qmsort --report "$report" "${scratch[@]}" "$@" &
 launcher=$!
 
 warned=false

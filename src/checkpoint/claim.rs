@@ -31,14 +31,19 @@ impl Folder {
         })
     }
 
-    fn try_claim(&self, heir: bool) -> Result<Option<File>> {
-        let path = self.path().join(LOCK);
+    /// Makes the folder, unless it is there and ours.
+    pub(super) fn make(&self) -> Result<()> {
         match self.storage.create_folder(self.path()) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => self.check_is_ours()?,
             made => made.cannot("create the checkpoint folder", self.path())?,
         }
         // Whoever made it may have died before it was durable.
-        self.sync(self.parent())?;
+        self.sync(self.parent())
+    }
+
+    fn try_claim(&self, heir: bool) -> Result<Option<File>> {
+        let path = self.path().join(LOCK);
+        self.make()?;
         self.storage.refresh();
         let Some(lock) = File::open_if_present(&self.storage, &path, Access::Create)? else {
             return Ok(None);
@@ -98,7 +103,7 @@ impl Folder {
         .advise("remove it, or keep the checkpoint elsewhere with -T"))
     }
 
-    fn parent(&self) -> &Path {
+    pub(super) fn parent(&self) -> &Path {
         self.path().parent().unwrap_or(self.path())
     }
 }

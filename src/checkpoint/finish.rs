@@ -42,11 +42,16 @@ pub fn clean_up(
     tenure: &mut Tenure,
     rank: &mut Rank,
 ) -> Result<()> {
+    let (beside, folder) = (place.beside(), Folder::new(&launch.storage, place));
     rank.barrier()?;
+    let mut outcome =
+        rank.lead(|| Ok(launch.storage.sync_folder(beside).cannot("write", beside)))?;
+    if let Some(local) = Folder::local(launch, place) {
+        outcome = rank.work(|| Ok(outcome.and_then(|()| local.delete(None))))?;
+        outcome = rank.all_reduce(outcome, Result::and)?;
+    }
     rank.lead(|| {
-        let (beside, folder) = (place.beside(), Folder::new(&launch.storage, place));
-        let synced = launch.storage.sync_folder(beside).cannot("write", beside);
-        if let Err(error) = synced.and_then(|()| folder.delete(tenure.lock.take())) {
+        if let Err(error) = outcome.and_then(|()| folder.delete(tenure.lock.take())) {
             let text = format!("the output is complete, but its checkpoint is left: {error}");
             launch.notice(text);
         }

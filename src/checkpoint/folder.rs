@@ -1,6 +1,6 @@
 //! The checkpoint's files, by name. Only names of the forms made here are ever removed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, ErrorKind};
@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::lines::is_damaged;
+use super::local::Finds;
 use super::manifest::Unfinished;
 use super::{Commit, Manifest, Place, Saved, decode, encode};
 use crate::error::{Context, Error, Result};
@@ -115,19 +116,27 @@ impl Folder {
         Ok(names.iter().any(|name| name.ends_with(".runs")))
     }
 
-    /// What the logs say is saved, less the runs whose files are gone or short; and the number of
-    /// the next attempt.
-    pub fn replay(&self, manifest: &Manifest) -> Result<(Saved, u32)> {
-        let (mut logs, mut sizes) = (BTreeMap::new(), HashMap::new());
+    /// The length of each file of runs.
+    pub(super) fn run_sizes(&self) -> Result<BTreeMap<FileId, u64>> {
+        let names = self.names(self.path())?;
+        let files = names.iter().filter_map(|name| FileId::parse(name));
+        let size = |file| {
+            let stat = look(&self.storage, &self.file(file))?;
+            Ok((file, stat.map_or(0, |stat| stat.size_bytes)))
+        };
+        files.map(size).collect()
+    }
+
+    /// What the logs say is saved, less the runs whose files are gone or short, here and in the
+    /// `local` folders; and the number of the next attempt.
+    pub fn replay(&self, manifest: &Manifest, local: &Finds) -> Result<(Saved, u32)> {
+        let (mut logs, sizes) = (BTreeMap::new(), self.run_sizes()?);
         for name in self.names(self.path())? {
             if let Some(&[id, number, launch, rank]) = numbers(&name, ".log").as_deref()
                 && id == manifest.id
             {
                 let number = number as u32;
                 logs.insert((Attempt { number, launch }, rank as usize), name);
-            } else if let Some(file) = FileId::parse(&name) {
-                let stat = look(&self.storage, &self.file(name))?;
-                sizes.insert(file, stat.map_or(0, |stat| stat.size_bytes));
             }
         }
 
@@ -152,10 +161,13 @@ impl Folder {
         let commits = logs
             .iter()
             .map_while(|log| read(log).map_err(|error| failure = Err(error)).ok());
-        let is_whole = |slice: &Slice| sizes.get(&slice.file) >= Some(&slice.bytes().end);
+        let size = |file| (local.get(&file).map(|it| it.size_bytes)).or(sizes.get(&file).copied());
+        let is_whole = |slice: &Slice| size(slice.file) >= Some(slice.bytes().end);
         let next = last.map_or(0, |last| last.saturating_add(1));
         let mut saved = Saved::replay(commits.flatten(), manifest, is_whole);
         saved.has_losses |= has_losses;
+        let keeper = |slice: &Slice| Some((slice.file, local.get(&slice.file)?.keeper));
+        saved.keepers = saved.slices().filter_map(keeper).collect();
         failure.map(|()| (saved, next))
     }
 
@@ -178,6 +190,12 @@ impl Folder {
         self.remove_where(self.path(), |name| {
             name.ends_with(".draft") || name.ends_with(".log") && !name.starts_with(&own)
         })?;
+        self.trim(saved, sector_bytes)?;
+        self.stage(&manifest.unfinished)
+    }
+
+    /// Leaves only the `saved` runs.
+    pub(super) fn trim(&self, saved: &Saved, sector_bytes: usize) -> Result<()> {
         self.keep_only(saved.slices().map(|slice| slice.file))?;
         // A killed writer leaves more than it has committed.
         for (id, end) in Slice::file_sizes(saved.slices(), sector_bytes) {
@@ -187,7 +205,7 @@ impl Folder {
                 file.resize(end)?;
             }
         }
-        self.stage(&manifest.unfinished)
+        Ok(())
     }
 
     /// Removes one file of runs.

@@ -2,12 +2,13 @@
 //!
 //! Nothing counts until a log line says so, and a line is written only once what it names is
 //! durable. No name depends on the number of ranks, so any ranks can resume from any others.
-//! Rank 0 alone changes the manifest and removes files, and all ranks make those calls together.
+//! Rank 0 alone changes the manifest and removes shared files, and all ranks make those calls together.
 
 mod claim;
 mod finish;
 mod folder;
 mod lines;
+mod local;
 mod log;
 mod manifest;
 mod open;
@@ -44,6 +45,8 @@ use crate::storage::{Access, File, Frames, Writer};
 pub struct Checkpoint<'a> {
     launch: &'a Launch<'a>,
     folder: Folder,
+    /// Where new runs go, if not there.
+    local: Option<Folder>,
     manifest: Manifest,
     pub attempt: Attempt,
     /// The work of earlier attempts.
@@ -76,12 +79,20 @@ impl Checkpoint<'_> {
     /// Starts this rank's next file of runs. All ranks start theirs together.
     pub fn create_runs(&self, rank: &Rank) -> Result<(FileId, File)> {
         let id = self.file_id(rank.id(), self.file_count.fetch_add(1, Ordering::Relaxed));
-        Ok((id, self.folder.create(&self.folder.file(id))?))
+        let file = match &self.local {
+            Some(local) => local.create(&local.file(id))?.on_this_node(),
+            None => self.folder.create(&self.folder.file(id))?,
+        };
+        Ok((id, file))
     }
 
     /// A reader of the files of runs.
     pub fn files(&self) -> Files {
-        Files::new(&self.launch.storage, self.folder.path().into())
+        let folders = self.local.iter().chain([&self.folder]);
+        Files::new(
+            &self.launch.storage,
+            folders.map(|it| it.path().into()).collect(),
+        )
     }
 
     /// Opens the unfinished output.
@@ -113,17 +124,20 @@ impl Checkpoint<'_> {
     pub fn end_round(&self, runs: &[Run], rank: &mut Rank) -> Result<()> {
         let serial = self.file_count.load(Ordering::Relaxed) - 1;
         let newest = (0..rank.count()).map(|rank| self.file_id(rank, serial));
-        rank.lead(|| {
-            self.log
-                .append(&[Commit::Round(Round::new(serial, runs))])?;
-            self.folder.keep_only(newest)
-        })
+        rank.lead(|| self.log.append(&[Commit::Round(Round::new(serial, runs))]))?;
+        self.keep_files(newest.collect(), rank)
     }
 
     /// Removes the files that `runs`, which are committed, have replaced.
     pub fn keep_only(&self, runs: &[Run], rank: &mut Rank) -> Result<()> {
         let slices = runs.iter().flat_map(|run| &run.slices);
-        rank.lead(|| self.folder.keep_only(slices.map(|slice| slice.file)))
+        self.keep_files(slices.map(|slice| slice.file).collect(), rank)
+    }
+
+    fn keep_files(&self, files: Vec<FileId>, rank: &mut Rank) -> Result<()> {
+        let keep = |folder: &Folder| folder.keep_only(files.iter().copied());
+        rank.lead(|| keep(&self.folder))?;
+        self.on_each_node(keep, rank)
     }
 
     /// Gives up what is written of the output.

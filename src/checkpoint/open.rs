@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::local::{self, Finds};
 use super::manifest::Meaning;
 use super::{Checkpoint, Folder, Log, Manifest, Place, Saved};
 use crate::cluster::Rank;
@@ -52,7 +53,10 @@ impl<'a> Checkpoint<'a> {
     ) -> Result<Self> {
         loop {
             let folder = Folder::new(&launch.storage, &place);
-            let found = rank.lead(|| find(launch, &source.survey, &folder, block_rows, tenure))?;
+            let local = Folder::local(launch, &place);
+            let finds = local::find(local.as_ref(), tenure.damaged_file, rank)?;
+            let found =
+                rank.lead(|| find(launch, &source.survey, &folder, &finds, block_rows, tenure))?;
             let is_published = matches!(found, Found::Published(_));
             let (manifest, saved, number) = match found {
                 Found::Work(manifest, saved, number) => (manifest, saved, number),
@@ -70,6 +74,7 @@ impl<'a> Checkpoint<'a> {
             let mut checkpoint = Self {
                 launch,
                 folder,
+                local,
                 manifest,
                 attempt,
                 saved,
@@ -83,7 +88,11 @@ impl<'a> Checkpoint<'a> {
             let change = checkpoint.find_change(source, Some(&source.survey.stamps), rank)?;
             if change.is_none() {
                 checkpoint.adopt(&source.survey, rank)?;
-                return checkpoint.join(tenure, rank).map(|()| checkpoint);
+                checkpoint.join(tenure, rank)?;
+                let (saved, sector_bytes) = (&checkpoint.saved, launch.grain.sector_bytes);
+                let adopt =
+                    |local: &Folder| local.make().and_then(|()| local.trim(saved, sector_bytes));
+                return checkpoint.on_each_node(adopt, rank).map(|()| checkpoint);
             }
             let (folder, manifest) = (&checkpoint.folder, &checkpoint.manifest);
             let Some(spare) = place.spare.take_if(|_| folder.is_anothers(manifest)) else {
@@ -156,6 +165,7 @@ fn find(
     launch: &Launch,
     survey: &Survey,
     folder: &Folder,
+    local: &Finds,
     block_rows: usize,
     tenure: &mut Tenure,
 ) -> Result<Found> {
@@ -205,7 +215,7 @@ fn find(
             if let Some(file) = tenure.damaged_file.take() {
                 folder.remove_runs(file)?;
             }
-            let (saved, number) = folder.replay(&found)?;
+            let (saved, number) = folder.replay(&found, local)?;
             return Ok(Found::Work(found, saved, number));
         }
     }

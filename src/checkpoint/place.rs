@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Context, Result};
 use crate::launch::Launch;
 use crate::source::Sample;
-use crate::storage::{checksum, digest};
+use crate::storage::{checksum, digest, fingerprint};
 
 /// Absolute paths, with links followed. A `PathBuf` could be sent only if it were UTF-8.
 #[derive(Clone, Serialize, Deserialize)]
@@ -63,6 +63,17 @@ impl Place {
             false => (named(sample.checksum)?, Some(own)),
         };
         Ok(place)
+    }
+
+    /// The place of its runs in a node's `scratch` folder. Other jobs may use that too.
+    pub(super) fn within(&self, scratch: &Path) -> Self {
+        let tag = fingerprint(self.folder.as_bytes(), 0, 8);
+        let folder = scratch.join(format!("qm-{tag:016x}.qmsort"));
+        Self {
+            folder: folder.clone().into(),
+            staging: folder.into(),
+            ..self.clone()
+        }
     }
 
     /// The output.

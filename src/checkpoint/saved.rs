@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::stretch::arrange;
 use super::{Commit, Manifest, Order, Stretch, Written, join};
 use crate::record::Mode;
-use crate::run::{Attempt, Run, Slice};
+use crate::run::{Attempt, FileId, Run, Slice};
 use crate::source::Chunk;
 
 /// The work of earlier attempts.
@@ -20,6 +20,8 @@ pub struct Saved {
     pub chunks: Vec<Chunk>,
     /// Runs that do not overlap, in order.
     pub runs: Vec<Run>,
+    /// The rank that serves each of their files, if it lies on a node's own disk.
+    pub(super) keepers: BTreeMap<FileId, usize>,
     /// What is reduced of their merged order.
     pub stretches: Vec<Stretch>,
     /// Whether a step was begun that saves nothing until it ends.

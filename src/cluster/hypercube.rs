@@ -20,8 +20,17 @@ impl Dimension {
     }
 }
 
-/// Factors `rank_count` as evenly as it goes into one to `most` dimensions, top digit first.
+/// A round costs a pass over the runs, which fewer connections than this do not repay.
+const MOST_PARTNERS: usize = 64;
+
+/// Factors `rank_count` as evenly as it goes into one to `most` dimensions, top digit first. For 0,
+/// into the fewest that leave a rank few partners, or else as few partners as can be.
 pub fn dimensions(rank_count: usize, most: usize) -> Vec<Dimension> {
+    if most == 0 {
+        let cubes = (1..=rank_count.bit_width() as usize).map(|most| dimensions(rank_count, most));
+        let cube = cubes.min_by_key(|cube| (cube[0].size - 1).max(MOST_PARTNERS));
+        return cube.expect("there is a rank");
+    }
     let mut stride = rank_count;
     let sizes = factors(rank_count, most, rank_count).expect("one dimension always fits");
     let dimension = |size| {
@@ -61,6 +70,17 @@ mod tests {
         assert_eq!(sizes(8, 9), [2, 2, 2]);
         assert_eq!(sizes(12, 3), [3, 2, 2]);
         assert_eq!(sizes(1024, 2), [32, 32]);
+    }
+
+    #[test]
+    fn by_default_a_rank_has_at_most_64_partners() {
+        assert_eq!(sizes(1, 0), [1]);
+        assert_eq!(sizes(65, 0), [65]);
+        assert_eq!(sizes(66, 0), [11, 6]);
+        assert_eq!(sizes(4096, 0), [64, 64]);
+        assert_eq!(sizes(8192, 0), [32, 16, 16]);
+        assert_eq!(sizes(67, 0), [67]);
+        assert_eq!(sizes(4 * 67, 0), [67, 4]);
     }
 
     #[test]

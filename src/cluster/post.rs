@@ -52,7 +52,7 @@ impl Post {
             transport,
             notes: Default::default(),
             frames: VecDeque::new(),
-            landing: Frames::new(0, 0).expect("an empty pool takes no memory"),
+            landing: no_frames(),
             active: false,
             sent_bytes: 0,
         }
@@ -87,9 +87,19 @@ impl Post {
         self.frames.pop_front()
     }
 
+    /// Notes that something has arrived by another way, so that the rank does not rest yet.
+    pub fn stir(&mut self) {
+        self.active = true;
+    }
+
     /// Reserves the memory that other ranks' blocks land in. A rank asks for no more than fits.
     pub fn reserve(&mut self, landing: Frames) {
         self.landing = landing;
+    }
+
+    /// Frees that memory, once no blocks are on their way.
+    pub fn release(&mut self) {
+        self.landing = no_frames();
     }
 
     /// All that this rank has sent to others.
@@ -112,6 +122,7 @@ impl Post {
     pub(super) fn clear(&mut self) {
         self.notes = Default::default();
         self.frames.clear();
+        self.release();
     }
 
     fn dispatch(&mut self, to: usize, message: Message) -> Result<()> {
@@ -134,6 +145,10 @@ impl Post {
             Message::Frame(frame) => self.frames.push_back((from, frame)),
         }
     }
+}
+
+fn no_frames() -> Frames {
+    Frames::new(0, 0).expect("an empty pool takes no memory")
 }
 
 fn open<T: DeserializeOwned>(note: &[u8]) -> T {

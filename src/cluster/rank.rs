@@ -14,6 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Cores, Post, Topic, Transport};
 use crate::error::{Cause, Error, Result};
+use crate::tasks::{self, Cost};
 
 /// Answers other ranks' requests.
 pub trait Service {
@@ -30,6 +31,8 @@ pub struct Rank {
     /// Started when first needed.
     workers: Option<Arc<ThreadPool>>,
     lost_count: usize,
+    /// What the workers have done, if their tasks are timed.
+    pub cost: Option<Cost>,
 }
 
 impl Rank {
@@ -41,6 +44,7 @@ impl Rank {
             threads: 1,
             workers: None,
             lost_count: 0,
+            cost: None,
         }
     }
 
@@ -88,6 +92,7 @@ impl Rank {
         let threads = self.threads;
         let pool = ThreadPoolBuilder::new()
             .num_threads(threads)
+            .thread_name(|number| format!("Worker {number}"))
             .build()
             .map_err(|cause| {
                 Error::failed(format!("cannot start {threads} threads: {cause}"))
@@ -154,19 +159,25 @@ impl Rank {
     ) -> Result<T> {
         let (sender, receiver) = mpsc::sync_channel(1);
         let caller = thread::current();
+        let (is_timed, mut cost) = (self.cost.is_some(), Cost::default());
         let job = move || {
-            sender.send(work()).ok();
+            sender.send(tasks::time(is_timed, work)).ok();
             caller.unpark();
         };
         let step = |post: &mut Post| match receiver.try_recv() {
-            Ok(outcome) => outcome.map(Some),
+            Ok((outcome, spent)) => {
+                cost = spent;
+                outcome.map(Some)
+            }
             Err(TryRecvError::Empty) => meanwhile(post).map(|()| None),
             Err(TryRecvError::Disconnected) => Err(Error::failed("a worker panicked")),
         };
-        self.workers()?.in_place_scope(|scope| {
+        let outcome = self.workers()?.in_place_scope(|scope| {
             scope.spawn(|_| job());
             self.until(step)
-        })
+        });
+        self.cost = self.cost.map(|so_far| so_far + cost);
+        outcome
     }
 
     /// Ends an attempt that all ranks began: all get `Ok`, or all get the same error.

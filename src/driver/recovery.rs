@@ -1,7 +1,7 @@
 //! The recovery loop. Recovery is restart: after a rank's death or damage to a file, the ranks at
 //! hand begin another attempt, which reads the checkpoint just as a rerun does.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::history::History;
 use super::report::{Published, report};
@@ -13,6 +13,7 @@ use crate::job::{Job, Report, Stage};
 use crate::launch::{Launch, Platform};
 use crate::plan::Plan;
 use crate::run::FileId;
+use crate::tasks::{Cost, thread_time};
 
 /// What one rank carries from attempt to attempt.
 struct Recovery<'a> {
@@ -20,6 +21,8 @@ struct Recovery<'a> {
     history: History,
     tenure: Tenure,
     began: Instant,
+    /// What the rank's own thread had done by then.
+    own_before: Duration,
 }
 
 /// Runs `job` to its end on all ranks, which all get the same result.
@@ -30,7 +33,9 @@ pub fn run(job: &Job, platform: Platform, rank: &mut Rank) -> Result<Report> {
         history: History::new(launch.draw()),
         tenure: Tenure::default(),
         began: Instant::now(),
+        own_before: thread_time(),
     };
+    rank.cost = job.trace.as_ref().map(|_| Cost::default());
     loop {
         let outcome = recovery.attempt(rank);
         match rank.conclude(outcome) {
@@ -56,6 +61,12 @@ impl Recovery<'_> {
         launch.meter.stage(Stage::Publish, 0, || {
             clean_up(launch, &published.place, &mut self.tenure, rank)
         })?;
+        let own = thread_time() - self.own_before;
+        launch.meter.count(|it| {
+            it.parallelism = rank
+                .cost
+                .map(|it| (it.work + own).div_duration_f64(it.chain + own))
+        });
         report(launch, &self.history, published, self.began, rank)
     }
 

@@ -33,7 +33,11 @@ pub struct Job {
     pub threads: Option<usize>,
     /// Where the job's checkpoint folder is made. By default, beside the output.
     pub checkpoint_dir: Option<PathBuf>,
-    /// The most dimensions of the hypercube. Each after the first costs a checkpoint.
+    /// A folder on each node's own disk, where its ranks keep their runs. By default they lie in
+    /// the checkpoint folder.
+    pub local_scratch: Option<PathBuf>,
+    /// The most exchange rounds between ranks. Each after the first writes and reads the data again.
+    /// The default, 0, takes the fewest in which a rank has at most 64 partners a round.
     pub rounds: usize,
     /// How the output is divided among the ranks.
     pub splitters: Splitters,
@@ -66,7 +70,8 @@ impl Job {
             memory_bytes: None,
             threads: None,
             checkpoint_dir: None,
-            rounds: 2,
+            local_scratch: None,
+            rounds: 0,
             splitters: Splitters::Exact,
             survive: true,
             report: None,

@@ -95,6 +95,9 @@ pub struct RankReport {
     pub checkpoint_bytes: u64,
     /// The most memory that its process has held, mapped pages included.
     pub peak_rss_bytes: u64,
+    /// With a trace: the processor time of its tasks and its own thread, over that of the longest
+    /// chain in which each waits for the one before. More cores than this could not speed it up.
+    pub parallelism: Option<f64>,
     /// The stages that it went through.
     pub timeline: Vec<Span>,
 }

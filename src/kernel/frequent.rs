@@ -2,15 +2,17 @@
 
 use std::sync::Mutex;
 
-use rayon::prelude::*;
-
 use crate::simd::{CHOSEN, Word, dispatch, prefetch_ahead};
+use crate::tasks;
 
 /// The words and their counts take a few hundred KiB, and so stay in L2.
 const SLOT_BITS: u32 = 14;
 
 /// The words that vote for the slots.
 const SAMPLE_LEN: usize = 4 << SLOT_BITS;
+
+/// The further words that tell whether the vote has found enough.
+const TRIAL_LEN: usize = SAMPLE_LEN / 64;
 
 /// The words in a task.
 const PIECE_LEN: usize = 1 << 14;
@@ -36,7 +38,7 @@ impl<W: Word> Frequent<W> {
                 .copy_from_slice(kept);
         };
         let share = words.len().div_ceil(rayon::current_num_threads());
-        let counts = words.par_chunks(share.min(u32::MAX as usize)).map(|words| {
+        let counts = tasks::map(words.chunks(share.min(u32::MAX as usize)), |words| {
             let (mut counts, mut kept) = (zeros(), vec![W::default(); PIECE_LEN]);
             for piece in words.chunks(PIECE_LEN) {
                 let len = dispatch!(CHOSEN.1, _ => count(&table, &mut counts, piece, &mut kept));
@@ -45,7 +47,7 @@ impl<W: Word> Frequent<W> {
             counts
         });
         let mut copies = zeros::<u64>();
-        for counts in counts.collect::<Vec<_>>() {
+        for counts in counts {
             let both = copies.iter_mut().zip(*counts);
             both.for_each(|(copies, count)| *copies += u64::from(count));
         }
@@ -87,14 +89,13 @@ fn elect<W: Word>(words: &[W]) -> Option<Table<W>> {
     if W::BITS <= 16 || words.len() < 16 * SAMPLE_LEN {
         return None;
     }
-    let mut random = fastrand::Rng::new();
-    let mut sample = |len| -> Vec<W> {
-        (0..len)
-            .map(|_| words[random.usize(..words.len())])
-            .collect()
-    };
+    let samples = tasks::map(0..=SAMPLE_LEN / TRIAL_LEN, |_| {
+        let mut random = fastrand::Rng::new();
+        Vec::from_iter((0..TRIAL_LEN).map(|_| words[random.usize(..words.len())]))
+    });
+    let (trial, voters) = samples.split_first()?;
     let (mut table, mut leads) = (zeros(), zeros::<u32>());
-    for word in sample(SAMPLE_LEN) {
+    for &word in voters.iter().flatten() {
         let (leader, lead) = (&mut table[slot(word)], &mut leads[slot(word)]);
         *leader = if *lead == 0 { word } else { *leader };
         *lead = if *leader == word {
@@ -103,7 +104,7 @@ fn elect<W: Word>(words: &[W]) -> Option<Table<W>> {
             *lead - 1
         };
     }
-    let trial = sample(SAMPLE_LEN / 64);
+
     let hits = trial.iter().filter(|&&word| table[slot(word)] == word);
     // One word alone would wait for its counter, and takes next to no sorting.
     let is_varied = trial.iter().any(|&word| word != trial[0]);

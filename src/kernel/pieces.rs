@@ -3,6 +3,7 @@
 //! Rows are named by their index and ordered by key, then index. No two are equal in that order,
 //! so the pieces are even and the merge is stable however many keys repeat.
 
+use crate::tasks;
 use std::cmp::Ordering;
 use std::ops::Range;
 
@@ -47,7 +48,7 @@ pub fn for_each<O: Output>(
         .map(|(part, cut)| cut..std::mem::replace(&mut part.end, cut))
         .collect();
     let (first, second) = output.split(row_count(&lower));
-    rayon::join(
+    tasks::join(
         || for_each(&lower, max_rows, compare, first, merge),
         || for_each(&upper, max_rows, compare, second, merge),
     );

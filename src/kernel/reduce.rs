@@ -2,50 +2,46 @@
 
 use std::hint::select_unpredictable;
 
-use rayon::prelude::*;
-
 use crate::copy::with_constant;
 use crate::record::Shape;
+use crate::tasks;
 
 /// A thread reduces this much at a time, in cache.
 const PIECE_BYTES: usize = 256 << 10;
 
-/// Moves the first of each group of equal keys in the sorted `rows` to the front, on the current
-/// rayon pool, and returns their length in bytes. If `counts`, each row ends in a 64-bit
-/// little-endian count, and a group's are summed.
-pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
-    let size = shape.row_bytes;
-    let piece_bytes = PIECE_BYTES.next_multiple_of(size);
-    let pieces = rows.par_chunks_mut(piece_bytes);
+/// Rows that are passed over at once if they all repeat a key.
+const GROUP_ROWS: usize = 32;
+
+/// The first of each group of equal keys in the sorted `rows`, in pieces. If `counts`, each row ends
+/// in a 64-bit little-endian count, and a group's are summed.
+pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> Vec<&[u8]> {
     let Shape {
         key_bytes,
         row_bytes,
     } = shape;
+    let pieces = rows.chunks_mut(PIECE_BYTES.next_multiple_of(row_bytes));
     // Constant lengths turn the comparison and the copy into an instruction each.
-    let kept_lens = pieces.map(|piece| {
-        with_constant!(key_bytes in [4, 8] => with_constant!(row_bytes in [4, 8, 12, 16] => {
+    let pieces = tasks::map(pieces, |piece| {
+        let len = with_constant!(key_bytes in [2, 4, 8] => with_constant!(row_bytes in [2, 4, 8, 12, 16] => {
             reduce_piece(Shape { key_bytes, row_bytes }, counts, piece)
-        }))
+        }));
+        &mut piece[..len]
     });
-    let mut end = 0;
-    for (piece, kept_bytes) in kept_lens.collect::<Vec<_>>().into_iter().enumerate() {
-        let mut kept = piece * piece_bytes..piece * piece_bytes + kept_bytes;
-        if end > 0
-            && shape
-                .compare(&rows[end - size..], &rows[kept.start..])
-                .is_eq()
+    let mut kept: Vec<&mut [u8]> = Vec::new();
+    for mut piece in pieces {
+        if let Some(last) = kept
+            .last_mut()
+            .and_then(|it| it.rchunks_mut(row_bytes).next())
+            && shape.compare(last, piece).is_eq()
         {
-            let mut pair = [&rows[end - size..end], &rows[kept.start..][..size]].concat();
+            let mut pair = [last, &piece[..row_bytes]].concat();
             reduce_piece(shape, counts, &mut pair);
-            rows[end - size..end].copy_from_slice(&pair[..size]);
-            kept.start += size;
+            last.copy_from_slice(&pair[..row_bytes]);
+            piece = &mut piece[row_bytes..];
         }
-        if kept.start != end {
-            rows.copy_within(kept.clone(), end);
-        }
-        end += kept.len();
+        kept.extend((!piece.is_empty()).then_some(piece));
     }
-    end
+    kept.into_iter().map(|piece| &*piece).collect()
 }
 
 /// Reads nothing that it has just written, and for short rows has no branch to mispredict.
@@ -61,15 +57,21 @@ fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
             .map_or(0, |&count| u64::from_le_bytes(count))
     };
     let (mut last, mut sum) = (0, count(rows, 0));
-    for row in (size..rows.len()).step_by(size) {
-        let is_new = rows[row - size..][..key_bytes] != rows[row..][..key_bytes];
-        sum = select_unpredictable(is_new, 0, sum).wrapping_add(count(rows, row));
-        if is_new || size <= 16 {
-            rows.copy_within(row..row + size, last + size);
+    for start in (size..rows.len()).step_by(GROUP_ROWS * size) {
+        let end = rows.len().min(start + GROUP_ROWS * size);
+        if !counts && rows[start - size..][..key_bytes] == rows[end - size..][..key_bytes] {
+            continue;
         }
-        last += size * usize::from(is_new);
-        if counts && let Some(place) = rows[last..last + size].last_chunk_mut() {
-            *place = sum.to_le_bytes();
+        for row in (start..end).step_by(size) {
+            let is_new = rows[row - size..][..key_bytes] != rows[row..][..key_bytes];
+            sum = select_unpredictable(is_new, 0, sum).wrapping_add(count(rows, row));
+            if is_new || size <= 16 {
+                rows.copy_within(row..row + size, last + size);
+            }
+            last += size * usize::from(is_new);
+            if counts && let Some(place) = rows[last..last + size].last_chunk_mut() {
+                *place = sum.to_le_bytes();
+            }
         }
     }
     last + size
@@ -128,9 +130,9 @@ mod tests {
                     for counts in [false, payload_bytes >= 8] {
                         let mut rows = grouped_rows(shape, counts, count, longest);
                         let expected = expected(shape, counts, &rows);
-                        let len = reduce(shape, counts, &mut rows);
+                        let kept = reduce(shape, counts, &mut rows).concat();
                         assert!(
-                            rows[..len] == expected,
+                            kept == expected,
                             "{count} rows of {shape:?} in groups of up to {longest}"
                         );
                     }

@@ -1,13 +1,13 @@
 //! Counts equal words, by sorting those that are not frequent.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use rayon::prelude::*;
 
 use super::frequent::Frequent;
 use super::{Slabs, sort};
 use crate::error::Result;
 use crate::record::Shape;
 use crate::simd::{CHOSEN, Word, dispatch};
+use crate::tasks;
 
 /// The words in a task: enough to hide its cost.
 const PIECE_LEN: usize = 1 << 15;
@@ -78,13 +78,13 @@ fn write_all_rows<'a, W: Word>(
     let (rows, row_bytes, counts) = (&mut *tallies.rows, tallies.row_bytes, tallies.counts);
     let pieces: Vec<_> = between_keys(sorted, PIECE_LEN).collect();
     let size_bytes = |piece: &&[W]| dispatch!(CHOSEN.1, _ => distinct(piece)) * row_bytes;
-    let sizes: Vec<usize> = pieces.par_iter().map(size_bytes).collect();
+    let sizes = tasks::map(&pieces, size_bytes);
     let mut rest = &mut *rows;
     let place = |&size| rest.split_off_mut(..size).expect("room for a row a word");
     let places: Vec<_> = sizes.iter().map(place).collect();
-    let tasks = pieces.into_par_iter().zip(places);
+
     let has_blanks = row_bytes > size_of::<W>() + size_of::<u64>();
-    tasks.for_each(|(piece, rows)| {
+    tasks::each(pieces.into_iter().zip(places), |(piece, rows)| {
         dispatch!(CHOSEN.1, _ => match (counts, has_blanks) {
             (false, _) => write_rows::<W, true, false>(piece, frequent, rows),
             (true, false) => write_rows::<W, false, true>(piece, frequent, rows),

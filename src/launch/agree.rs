@@ -1,6 +1,7 @@
 //! Before they work, the ranks make sure that they have one job.
 
 use std::hash::BuildHasher;
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use super::Launch;
@@ -20,7 +21,7 @@ impl Launch<'_> {
     }
 }
 
-/// Refuses ranks whose jobs differ in more than their memory and threads.
+/// Refuses ranks whose jobs differ in more than their memory, threads and own disks.
 fn compare_jobs(job: &Job, rank: &mut Rank) -> Result<()> {
     let shown = |path: &Option<PathBuf>| {
         path.as_ref()
@@ -35,6 +36,7 @@ fn compare_jobs(job: &Job, rank: &mut Rank) -> Result<()> {
             format!("{first} to {last} ({count} files, list {hash:x})")
         }
     };
+    let rounds = NonZero::new(job.rounds).map_or("none".into(), |it| it.to_string());
     let format = format!("'{}'", job.format.arguments());
     rank.require_same(&[
         ("the input", inputs),
@@ -42,7 +44,11 @@ fn compare_jobs(job: &Job, rank: &mut Rank) -> Result<()> {
         ("the output", job.output.display().to_string()),
         ("the layout and order", format),
         ("--checkpoint-dir", shown(&job.checkpoint_dir)),
-        ("--rounds", job.rounds.to_string()),
+        (
+            "whether there is a --local-scratch",
+            job.local_scratch.is_some().to_string(),
+        ),
+        ("--rounds", rounds),
         ("--splitters", format!("{:?}", job.splitters)),
         ("whether to go on when a rank dies", job.survive.to_string()),
         ("--force", job.force.to_string()),

@@ -12,10 +12,11 @@ use crate::error::Result;
 use crate::job::{Event, Stage};
 use crate::launch::Launch;
 use crate::record::{Layout, Mode, Reading, Shape};
-use crate::run::{Reader, RunWriter};
+use crate::run::{Extent, Reader, RunWriter};
 use crate::sorter::{Sorter, Workspace};
 use crate::source::{Source, Survey};
 use crate::storage::Frames;
+use crate::stream::Feed;
 
 pub use forecast::round_bytes;
 use resources::Resources;
@@ -59,7 +60,7 @@ impl<'a> Plan<'a> {
         let (survey, mut place, is_begun) = rank.lead(|| {
             let (survey, inputs) = Survey::take(launch)?;
             let place = guard::examine_outputs(launch, &survey, &inputs)?;
-            let is_begun = Folder::new(&launch.storage, &place).has_runs() != Ok(false);
+            let is_begun = Folder::new(&launch.storage, &place).is_begun(launch);
             Ok((survey, place, is_begun))
         })?;
         survey.agree(launch, is_begun, rank)?;
@@ -96,7 +97,6 @@ impl<'a> Plan<'a> {
         if route != Route::Merge {
             checkpoint.discard_output(rank)?;
         }
-        rank.post.reserve(Frames::of(budget.transit)?);
         let cube = dimensions(rank.count(), if is_merging { 1 } else { launch.job.rounds });
         let plan = Self {
             launch,
@@ -158,6 +158,17 @@ impl<'a> Plan<'a> {
         let (meter, size_bytes) = (&self.launch.meter, writer.written_bytes());
         meter.count(|it| it.checkpoint_bytes += size_bytes);
         outcome.and_then(|value| rank.work(|| writer.finish()).map(|()| value))
+    }
+
+    /// A feed of `streams` from the checkpoint's runs.
+    pub fn feed(
+        &self,
+        streams: Vec<Vec<Extent>>,
+        checkpoint: &Checkpoint,
+        rank: &mut Rank,
+    ) -> Result<Feed> {
+        let (files, grain) = (checkpoint.files(), self.launch.grain);
+        Feed::new(streams, files, self.shape(), &self.budget, grain, rank)
     }
 
     /// A searcher of the checkpoint's runs.

@@ -8,6 +8,7 @@ use std::mem;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
+use bytes::{Buf, Bytes};
 
 use crate::budget::BLOCK_OVERHEAD_BYTES;
 use crate::kernel::{self, Malformed};
@@ -59,8 +60,9 @@ pub(super) fn set_padding(block: &mut [u8], padding_bytes: usize) {
     Header::of_mut(block).padding_bytes = padding_bytes as u16;
 }
 
-/// A block whose checksum is right.
-pub struct Block(Vec<u8>);
+/// A block, where it has arrived. Nothing that it says is sure until it is [checked](Self::check).
+#[derive(Clone)]
+pub struct Block(Bytes);
 
 impl Block {
     /// The number of rows, at least one.
@@ -73,13 +75,26 @@ impl Block {
         &self.0[HEADER_BYTES..]
     }
 
-    /// The block as it is stored, without padding.
-    pub fn bytes(&self) -> &[u8] {
-        &self.0
+    /// Its length as it is stored, without padding.
+    pub fn size_bytes(&self) -> usize {
+        self.0.len()
     }
 
-    /// Decodes it into exactly its rows.
+    /// Fails unless its checksum is right.
+    pub fn check(&self) -> Result<(), Malformed> {
+        (Header::of(&self.0).checksum == checksum_of(&self.0)).ok_or(Malformed)
+    }
+
+    /// Checks it, and stores it in `place` with no padding.
+    pub(super) fn copy_to(&self, place: &mut [u8]) -> Result<(), Malformed> {
+        place.copy_from_slice(&self.0);
+        set_padding(place, 0);
+        self.check()
+    }
+
+    /// Checks it, and decodes it into exactly its rows.
     pub fn decode_into(&self, shape: Shape, rows: &mut [u8]) -> Result<(), Malformed> {
+        self.check()?;
         kernel::unpack(shape, &self.0[HEADER_BYTES..], rows)
     }
 
@@ -107,7 +122,7 @@ impl Block {
             &mut block,
         );
         block.truncate(len);
-        Ok(Self(block))
+        Ok(Self(block.into()))
     }
 }
 
@@ -130,18 +145,23 @@ impl Parser {
         }
     }
 
-    /// Consumes `bytes` up to the end of the next block. `None` if they end first.
-    pub fn next(&mut self, bytes: &mut &[u8]) -> Result<Option<Block>, Malformed> {
-        let padding = self.padding_left.min(bytes.len());
-        let (padding, rest) = bytes.split_at(padding);
+    /// The shape of the blocks' rows.
+    pub fn shape(&self) -> Shape {
+        self.shape
+    }
+
+    /// Consumes `bytes` up to the end of the next block. `None` if they end first. Only a block that
+    /// lies across two pieces is copied.
+    pub fn next(&mut self, bytes: &mut Bytes) -> Result<Option<Block>, Malformed> {
+        let padding = &bytes[..self.padding_left.min(bytes.len())];
         // No checksum covers the padding's length, and a wrong one could skip whole blocks.
         if padding.iter().fold(0, |bits, byte| bits | byte) != 0 {
             return Err(Malformed);
         }
-        (self.padding_left, *bytes) = (self.padding_left - padding.len(), rest);
-        // A header that arrives whole is read in place, so that its block is allocated only once.
+        self.padding_left -= padding.len();
+        bytes.advance(padding.len());
         let header = if self.partial.is_empty() && bytes.len() >= HEADER_BYTES {
-            *bytes
+            &bytes[..]
         } else if self.fill(HEADER_BYTES, bytes) {
             &self.partial
         } else {
@@ -155,15 +175,15 @@ impl Parser {
         {
             return Err(Malformed);
         }
-        if !self.fill(HEADER_BYTES + packed_len, bytes) {
+        let len = HEADER_BYTES + packed_len;
+        let block = if self.partial.is_empty() && bytes.len() >= len {
+            bytes.split_to(len)
+        } else if self.fill(len, bytes) {
+            mem::take(&mut self.partial).into()
+        } else {
             return Ok(None);
-        }
-        let mut block = mem::take(&mut self.partial);
-        if header.checksum != checksum_of(&block) {
-            return Err(Malformed);
-        }
+        };
         self.padding_left = header.padding_bytes.into();
-        set_padding(&mut block, 0);
         Ok(Some(Block(block)))
     }
 
@@ -173,13 +193,13 @@ impl Parser {
     }
 
     /// Moves bytes into the partial block until it has `len`, and says whether it has.
-    fn fill(&mut self, len: usize, bytes: &mut &[u8]) -> bool {
+    fn fill(&mut self, len: usize, bytes: &mut Bytes) -> bool {
         let missing = len.saturating_sub(self.partial.len());
-        let (taken, rest) = bytes.split_at(missing.min(bytes.len()));
+        let taken = missing.min(bytes.len());
         self.partial.reserve_exact(missing);
-        self.partial.extend_from_slice(taken);
-        *bytes = rest;
-        taken.len() == missing
+        self.partial.extend_from_slice(&bytes[..taken]);
+        bytes.advance(taken);
+        taken == missing
     }
 }
 
@@ -198,7 +218,7 @@ mod tests {
         let len = encode(shape, &row, &mut stored);
         assert!(len < shape.key_bytes + 32);
         let block = Parser::new(shape, 1)
-            .next(&mut &stored[..len])
+            .next(&mut Bytes::from(stored).slice(..len))
             .unwrap()
             .unwrap();
         assert!(block.first_row().starts_with(&row[..shape.key_bytes]));

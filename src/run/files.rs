@@ -8,26 +8,26 @@ use rustix::process::{Resource, getrlimit};
 
 use super::FileId;
 use crate::error::Result;
-use crate::storage::{Access, AnyStorage, File};
+use crate::storage::{Access, AnyStorage, File, Lane, Pending, in_background};
 
 /// The descriptors that MPI, the log, the writers and the reads under way may need.
 const RESERVED_DESCRIPTORS: u64 = 56;
 
-/// The files of runs in one folder.
+/// The files of runs in some folders.
 pub struct Files {
     storage: AnyStorage,
-    folder: PathBuf,
+    folders: Vec<PathBuf>,
     most_open: usize,
     open: Mutex<VecDeque<(FileId, Arc<File>)>>,
 }
 
 impl Files {
     /// Opens nothing yet. Drop it before removing files, or their space stays taken.
-    pub fn new(storage: &AnyStorage, folder: PathBuf) -> Self {
+    pub fn new(storage: &AnyStorage, folders: Vec<PathBuf>) -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Self {
             storage: storage.clone(),
-            folder,
+            folders,
             most_open: (limit.saturating_sub(RESERVED_DESCRIPTORS) / 8).clamp(1, 64) as usize,
             open: Mutex::default(),
         }
@@ -42,15 +42,32 @@ impl Files {
         (read == bytes.len()).ok_or_else(|| id.damaged())
     }
 
+    /// Runs `read` while the caller goes on.
+    pub fn in_background<T: Send + 'static>(
+        self: &Arc<Self>,
+        read: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> Pending<T> {
+        let files = self.clone();
+        in_background(&self.storage, Lane::Read, move || read(&files))
+    }
+
+    /// No lock is held while a file is opened, which may take a server milliseconds.
     fn file(&self, id: FileId) -> Result<Arc<File>> {
-        let mut open = self.open.lock().unwrap();
-        if let Some((_, file)) = open.iter().find(|(open, _)| *open == id) {
+        let lock = || self.open.lock().unwrap();
+        if let Some((_, file)) = lock().iter().find(|(open, _)| *open == id) {
             return Ok(file.clone());
         }
+        let mut tries = self.folders.iter().map(|folder| {
+            File::open_if_present(&self.storage, &folder.join(id.to_string()), Access::Stream)
+        });
+        let file = Arc::new(
+            tries
+                .find_map(Result::transpose)
+                .ok_or_else(|| id.damaged())??,
+        );
+        let mut open = lock();
+        open.retain(|(open, _)| *open != id);
         open.truncate(self.most_open - 1);
-        let path = self.folder.join(id.to_string());
-        let file = File::open_if_present(&self.storage, &path, Access::Stream)?;
-        let file = Arc::new(file.ok_or_else(|| id.damaged())?);
         open.push_front((id, file.clone()));
         Ok(file)
     }

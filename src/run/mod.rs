@@ -3,7 +3,9 @@
 //! A run is the stable sort of one range of the input, so its range decides its content. Ties go to
 //! the run that starts earlier: the order is (key, run, position) everywhere.
 
+mod batch;
 mod block;
+mod cache;
 mod file_id;
 mod files;
 mod index;
@@ -15,6 +17,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use batch::TASK_BLOCKS;
 pub use block::{Block, Parser};
 pub use file_id::{Attempt, FileId};
 pub use files::Files;
@@ -71,6 +74,18 @@ impl Slice {
                 .max(*size);
         }
         sizes
+    }
+
+    /// All of it, which `holder` is to serve.
+    pub fn extent(&self, holder: usize) -> Extent {
+        Extent {
+            holder,
+            file: self.file,
+            bytes: self.blocks.clone(),
+            skip: 0,
+            run: self.run,
+            positions: self.positions.clone(),
+        }
     }
 
     /// Where its blocks and index lie.

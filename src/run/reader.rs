@@ -1,12 +1,13 @@
 //! Finds keys and positions in slices, from pages of the index and single blocks.
 
 use std::cmp::Ordering;
+use std::iter::zip;
 use std::ops::Range;
 
-use foldhash::{HashMap, HashMapExt};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Extent, FileId, Files, Parser, Slice};
+use super::cache::{BATCH_LEN, Cache};
+use super::{Entry, Extent, Files, Parser, Slice};
 use crate::budget::BLOCK_OVERHEAD_BYTES;
 use crate::error::Result;
 use crate::record::Shape;
@@ -43,28 +44,38 @@ pub enum Tie {
 #[derive(Debug)]
 pub struct Doubt(pub Vec<u8>);
 
-/// Searches slices. It remembers what it reads until its memory is full, and then starts afresh.
+/// Searches slices.
 pub struct Reader {
-    files: Files,
     shape: Shape,
     block_rows: usize,
-    cache_bytes: usize,
-    cached_bytes: usize,
-    /// Index pages and decoded blocks, by where they are stored.
-    cache: HashMap<(FileId, u64), Vec<u8>>,
+    cache: Cache,
 }
 
 impl Reader {
     /// A reader that keeps about `cache_bytes`.
     pub fn new(files: Files, shape: Shape, block_rows: usize, cache_bytes: usize) -> Self {
         Self {
-            files,
             shape,
             block_rows,
-            cache_bytes,
-            cached_bytes: 0,
-            cache: HashMap::new(),
+            cache: Cache::new(files, cache_bytes),
         }
+    }
+
+    /// Reads the indexes of `slices` whole, if there is room. A search would wait for page after page.
+    pub fn load_indexes<'a>(&mut self, slices: impl Iterator<Item = &'a Slice>) -> Result<()> {
+        let index = |slice: &Slice| (slice.file, slice.blocks.end..slice.bytes().end);
+        let indexes: Vec<_> = slices.map(index).collect();
+        let size_bytes: u64 = indexes.iter().map(|(_, it)| it.end - it.start).sum();
+        if size_bytes > self.cache.most_bytes as u64 / 2 {
+            return Ok(());
+        }
+        self.cache.fetch(indexes, |cache, file, start, index| {
+            let page_bytes = PAGE_ENTRIES as usize * Entry::BYTES;
+            for (start, page) in (start..).step_by(page_bytes).zip(index.chunks(page_bytes)) {
+                cache.insert(file, start, page.to_vec());
+            }
+            Ok(())
+        })
     }
 
     /// The blocks that hold `positions`, which `holder` is to serve.
@@ -74,6 +85,9 @@ impl Reader {
         positions: Range<u64>,
         holder: usize,
     ) -> Result<Extent> {
+        if positions == slice.positions {
+            return Ok(slice.extent(holder));
+        }
         let (first, _) = self.block_at(slice, positions.start)?;
         let (_, end) = self.block_at(slice, positions.end - 1)?;
         if first.offset >= end.offset {
@@ -92,11 +106,11 @@ impl Reader {
     /// The key of the row at `position`.
     pub fn key_at(&mut self, slice: &Slice, position: u64) -> Result<&[u8]> {
         let (block, end) = self.block_at(slice, position)?;
-        let (shape, damaged) = (self.shape, || slice.file.damaged());
-        let mut parser = Parser::new(shape, self.block_rows);
-        let rows = self.cached(slice.file, block.offset..end.offset, |stored| {
-            parser.next(&mut &stored[..]).ok()??.decode(shape).ok()
-        })?;
+        let (shape, block_rows, damaged) = (self.shape, self.block_rows, || slice.file.damaged());
+        let part = (slice.file, block.offset..end.offset);
+        let rows = self
+            .cache
+            .get(part, |stored| decode(shape, block_rows, stored))?;
         let start =
             (position - slice.positions.start - block.rows_before) as usize * shape.row_bytes;
         rows.get(start..start + shape.key_bytes).ok_or_else(damaged)
@@ -161,6 +175,37 @@ impl Reader {
         Ok(doubt.map_or(Ok(place), Err))
     }
 
+    /// As [`settle`](Self::settle) for many slices, whose likeliest blocks are read side by side.
+    pub fn settle_all(
+        &mut self,
+        slices: &[Slice],
+        pivot: &Pivot,
+        within: &[Range<u64>],
+    ) -> Result<Result<Vec<u64>, Doubt>> {
+        let (shape, block_rows, mut places) = (self.shape, self.block_rows, Vec::new());
+        for (slices, within) in zip(slices.chunks(BATCH_LEN), within.chunks(BATCH_LEN)) {
+            let mut blocks = Vec::new();
+            for (slice, within) in zip(slices, within) {
+                let open = self.narrow(slice, pivot, within)?;
+                if !open.is_empty() {
+                    let (block, end) = self.block_at(slice, open.start.midpoint(open.end))?;
+                    blocks.push((slice.file, block.offset..end.offset));
+                }
+            }
+            self.cache.fetch(blocks, |cache, file, start, stored| {
+                let rows = decode(shape, block_rows, stored).ok_or_else(|| file.damaged());
+                rows.map(|rows| cache.insert(file, start, rows))
+            })?;
+            for (slice, within) in zip(slices, within) {
+                match self.settle(slice, pivot, within)? {
+                    Ok(place) => places.push(place),
+                    Err(doubt) => return Ok(Err(doubt)),
+                }
+            }
+        }
+        Ok(Ok(places))
+    }
+
     /// The entries of the block that holds `position`, and of the next.
     fn block_at(&mut self, slice: &Slice, position: u64) -> Result<(Entry, Entry)> {
         let row = position - slice.positions.start;
@@ -183,7 +228,7 @@ impl Reader {
         let offset = |block: u64| slice.blocks.end + block * Entry::BYTES as u64;
         let first = block / PAGE_ENTRIES * PAGE_ENTRIES;
         let bytes = offset(first)..offset((first + PAGE_ENTRIES).min(slice.block_count + 1));
-        let page = self.cached(slice.file, bytes, Some)?;
+        let page = self.cache.get((slice.file, bytes), Some)?;
         let entry = page
             .get((block - first) as usize * Entry::BYTES..)
             .and_then(Entry::decode);
@@ -194,28 +239,12 @@ impl Reader {
         };
         entry.filter(is_sound).ok_or_else(|| slice.file.damaged())
     }
+}
 
-    /// What `decode` makes of some bytes of a file.
-    fn cached(
-        &mut self,
-        file: FileId,
-        bytes: Range<u64>,
-        decode: impl FnOnce(Vec<u8>) -> Option<Vec<u8>>,
-    ) -> Result<&[u8]> {
-        let place = (file, bytes.start);
-        if !self.cache.contains_key(&place) {
-            let mut stored = vec![0; (bytes.end - bytes.start) as usize];
-            self.files.read_at(file, &mut stored, bytes.start)?;
-            let decoded = decode(stored).ok_or_else(|| file.damaged())?;
-            if self.cached_bytes > self.cache_bytes {
-                self.cache.clear();
-                self.cached_bytes = 0;
-            }
-            self.cached_bytes += decoded.len() + size_of::<((FileId, u64), Vec<u8>)>();
-            self.cache.insert(place, decoded);
-        }
-        Ok(&self.cache[&place])
-    }
+/// The rows of the block that is `stored`.
+fn decode(shape: Shape, block_rows: usize, stored: Vec<u8>) -> Option<Vec<u8>> {
+    let block = Parser::new(shape, block_rows).next(&mut stored.into());
+    block.ok()??.decode(shape).ok()
 }
 
 impl Pivot {

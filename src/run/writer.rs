@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use rayon::prelude::*;
-
+use super::batch::Batch;
 use super::{Block, Entry, FileId, Slice, block};
 use crate::budget::{BLOCK_OVERHEAD_BYTES, Budget, Grain};
 use crate::error::Result;
 use crate::record::Shape;
 use crate::storage::{Frame, Writer};
+use crate::tasks;
 
 /// The writer of one file of runs, whose commit records are `R`s.
 pub struct RunWriter<R: Send + 'static> {
@@ -23,33 +23,6 @@ pub struct RunWriter<R: Send + 'static> {
     /// Forwarded blocks that wait for their frame to fill.
     batch: Option<Batch>,
     finished: Vec<Slice>,
-}
-
-/// Consecutive blocks in one frame, and their entries counted from its start.
-struct Batch {
-    frame: Frame,
-    entries: Vec<Entry>,
-    row_count: u64,
-}
-
-impl Batch {
-    fn new(frame: Frame) -> Self {
-        Self {
-            frame,
-            entries: Vec::new(),
-            row_count: 0,
-        }
-    }
-
-    /// Adds an entry for the block that comes next.
-    fn announce(&mut self, shape: Shape, first_row: &[u8], row_count: usize) {
-        self.entries.push(Entry {
-            rows_before: self.row_count,
-            offset: self.frame.len() as u64,
-            prefix: Entry::prefix(shape, first_row),
-        });
-        self.row_count += row_count as u64;
-    }
 }
 
 impl<R: Send + 'static> RunWriter<R> {
@@ -85,33 +58,29 @@ impl<R: Send + 'static> RunWriter<R> {
         (self.slice.run, self.slice.positions) = (run, position..position);
     }
 
-    /// Encodes sorted rows on all threads, each straight into a frame of its own.
-    pub fn push_rows(&mut self, rows: &[u8]) -> Result<()> {
+    /// Encodes sorted rows, which come in pieces, straight into frames.
+    pub fn push_rows(&mut self, pieces: &[&[u8]]) -> Result<()> {
         let (shape, frames) = (self.shape, self.writer.frames().clone());
         let block_bytes = self.block_rows * shape.row_bytes;
-        let frame_blocks = frames.frame_bytes() / (block_bytes + BLOCK_OVERHEAD_BYTES);
-        // Batches of one size, and as many for each thread.
-        let block_count = rows.len().div_ceil(block_bytes).max(1);
-        let batch_count = block_count.div_ceil(frame_blocks);
-        let batch_count =
-            batch_count.next_multiple_of(rayon::current_num_threads().min(batch_count));
-        let batch_bytes = block_count.div_ceil(batch_count) * block_bytes;
+        let blocks: Vec<_> = pieces
+            .iter()
+            .flat_map(|rows| rows.chunks(block_bytes))
+            .collect();
+        let most_blocks = frames.frame_bytes() / (block_bytes + BLOCK_OVERHEAD_BYTES);
+        let threads = rayon::current_num_threads();
         // Half of the frames are filled while the other half is being written.
-        for rows in rows.chunks(batch_bytes * (frames.frame_count() / 2)) {
-            let batches = rows
-                .chunks(batch_bytes)
-                .map(|_| Batch::new(self.writer.frame()));
-            let mut batches: Vec<_> = batches.collect();
-            batches
-                .par_iter_mut()
-                .zip(rows.par_chunks(batch_bytes))
-                .for_each(|(batch, rows)| {
-                    for rows in rows.chunks(block_bytes) {
-                        batch.announce(shape, rows, rows.len() / shape.row_bytes);
-                        let len = block::encode(shape, rows, batch.frame.room());
-                        batch.frame.grow(len);
-                    }
-                });
+        for blocks in blocks.chunks(most_blocks * (frames.frame_count() / 2)) {
+            // Batches of one size, and as many for each thread.
+            let count = blocks.len().div_ceil(most_blocks);
+            let count = count
+                .next_multiple_of(threads.min(count))
+                .min(frames.frame_count() / 2);
+            let batches = blocks.chunks(blocks.len().div_ceil(count));
+            let batches = batches.map(|blocks| (Batch::new(self.writer.frame()), blocks));
+            let batches = tasks::map(batches, |(mut batch, blocks)| {
+                batch.encode(shape, blocks, threads.div_ceil(count));
+                batch
+            });
             batches
                 .into_iter()
                 .try_for_each(|batch| self.write_batch(batch))?;
@@ -119,21 +88,17 @@ impl<R: Send + 'static> RunWriter<R> {
         Ok(())
     }
 
-    /// Appends a block as it is.
-    pub fn push_block(&mut self, block: &Block) -> Result<()> {
-        let bytes = block.bytes();
-        if let Some(full) = self
-            .batch
-            .take_if(|batch| batch.frame.room_bytes() < bytes.len())
-        {
-            self.write_batch(full)?;
+    /// Appends blocks as they are, and checks each. They come from `file`.
+    pub fn push_blocks(&mut self, mut blocks: &[Block], file: FileId) -> Result<()> {
+        while !blocks.is_empty() {
+            let mut batch = (self.batch.take()).unwrap_or_else(|| Batch::new(self.writer.frame()));
+            let count = batch.copy(self.shape, blocks).map_err(|_| file.damaged())?;
+            blocks = &blocks[count..];
+            match blocks {
+                [] => self.batch = Some(batch),
+                _ => self.write_batch(batch)?,
+            }
         }
-        let batch = match &mut self.batch {
-            Some(batch) => batch,
-            empty => empty.insert(Batch::new(self.writer.frame())),
-        };
-        batch.announce(self.shape, block.first_row(), block.row_count());
-        batch.frame.grow(bytes.len()).copy_from_slice(bytes);
         Ok(())
     }
 

@@ -32,8 +32,8 @@ pub enum Cuts {
     BetweenKeys,
 }
 
-/// Takes the next rows of a share, and how many rows of the merged order they stand for.
-pub type Push<'a> = dyn FnMut(&[u8], u64) -> Result<()> + Send + 'a;
+/// Takes the next rows of a share, in pieces, and how many rows of the merged order they stand for.
+pub type Push<'a> = dyn FnMut(&[&[u8]], u64) -> Result<()> + Send + 'a;
 
 /// Pushes all the rows of a share, on the rank's workers.
 pub type Supply<'a> = dyn FnMut(&Share, &mut Push, &mut Rank) -> Result<()> + 'a;

@@ -4,8 +4,6 @@
 use std::ops::Range;
 use std::time::Instant;
 
-use rayon::prelude::*;
-
 use super::{Cuts, Share, Sink, Supply};
 use crate::checkpoint::{Checkpoint, Commit, Written, gaps};
 use crate::cluster::Rank;
@@ -13,6 +11,10 @@ use crate::error::Result;
 use crate::plan::Plan;
 use crate::record::{Header, Layout};
 use crate::storage::{Access, Frame, Writer, fingerprint};
+use crate::tasks;
+
+/// The pages that one task fills: enough to hide its cost.
+const TASK_PAGES: usize = 4;
 
 /// Where the header, each record and the trailer lie. Its offsets are bytes.
 #[derive(Clone, Copy)]
@@ -129,6 +131,12 @@ impl Sink for Output<'_> {
     }
 }
 
+/// A frame, and the fingerprint of each of its pages.
+struct Filled {
+    frame: Frame,
+    sums: Vec<u64>,
+}
+
 /// Writes one share from start to end. Dropping it commits what is written.
 struct ShareWriter<'a> {
     output: Output<'a>,
@@ -137,7 +145,7 @@ struct ShareWriter<'a> {
     written: Written,
     end: u64,
     /// The next frame, if it is partly filled.
-    partial: Option<Frame>,
+    partial: Option<Filled>,
     /// The position of the next row.
     position: u64,
     committed_at: Instant,
@@ -174,12 +182,21 @@ impl<'a> ShareWriter<'a> {
         })
     }
 
-    fn push_rows(&mut self, rows: &[u8]) -> Result<()> {
+    fn push_rows(&mut self, pieces: &[&[u8]]) -> Result<()> {
         let layout = self.output.plan.layout();
-        let start = self.output.offset_of(self.position);
-        self.position += (rows.len() / layout.shape().row_bytes) as u64;
-        self.fill_to(self.output.offset_of(self.position), |offset, bytes| {
-            restore(layout, rows, (offset - start) as usize, bytes);
+        let mut starts = vec![self.output.offset_of(self.position)];
+        for rows in pieces {
+            self.position += (rows.len() / layout.shape().row_bytes) as u64;
+            starts.push(self.output.offset_of(self.position));
+        }
+        self.fill_to(starts[pieces.len()], |mut offset, mut bytes| {
+            while !bytes.is_empty() {
+                let at = starts.partition_point(|&start| start <= offset) - 1;
+                let (part, rest) =
+                    bytes.split_at_mut(bytes.len().min((starts[at + 1] - offset) as usize));
+                restore(layout, pieces[at], (offset - starts[at]) as usize, part);
+                (offset, bytes) = (starts[at + 1], rest);
+            }
             Ok(())
         })
     }
@@ -191,13 +208,12 @@ impl<'a> ShareWriter<'a> {
             let offset = plan.reading().data[0].end + offset - start;
             plan.launch.open_input(0)?.read_exact_at(bytes, offset)
         })?;
-        self.partial.take().map_or(Ok(()), |frame| {
-            let sum = fingerprint(&frame, self.written.bytes.end, self.output.page_bytes);
-            self.write(frame, sum)
-        })
+        self.partial
+            .take()
+            .map_or(Ok(()), |frame| self.write(frame))
     }
 
-    /// Gets the bytes up to `end` from `fill(offset, bytes)`, a frame to each thread.
+    /// Gets the bytes up to `end` from `fill(offset, bytes)`, on all threads.
     fn fill_to(
         &mut self,
         end: u64,
@@ -205,37 +221,57 @@ impl<'a> ShareWriter<'a> {
     ) -> Result<()> {
         let (frames, page_bytes) = (self.writer.frames().clone(), self.output.page_bytes);
         let (end, share_end) = (end.min(self.end), self.end);
-        while self.written.bytes.end + self.partial.as_ref().map_or(0, |frame| frame.len() as u64)
-            < end
-        {
+        let filled = |partial: &Filled| partial.frame.len() as u64;
+        while self.written.bytes.end + self.partial.as_ref().map_or(0, filled) < end {
             let offsets = (self.written.bytes.end..end).step_by(frames.frame_bytes());
-            // Half of the frames are filled while the other half is being written.
-            let next = |at| {
-                (
-                    at,
-                    self.partial.take().unwrap_or_else(|| self.writer.frame()),
-                )
+            let empty = || Filled {
+                frame: self.writer.frame(),
+                sums: Vec::new(),
             };
-            let batch: Vec<_> = offsets.take(frames.frame_count() / 2).map(next).collect();
-            let filled = batch.into_par_iter().map(|(offset, mut frame)| {
-                let from = offset + frame.len() as u64;
-                let len = (end - from).min(frame.room_bytes() as u64);
-                fill(from, frame.grow(len as usize))?;
-                let is_full = frame.room_bytes() == 0 || from + len == share_end;
-                let sum = is_full.then(|| fingerprint(&frame, offset, page_bytes));
-                Ok((sum, frame))
-            });
-            for (fingerprint, frame) in filled.collect::<Result<Vec<_>>>()? {
-                match fingerprint {
-                    Some(fingerprint) => self.write(frame, fingerprint)?,
-                    None => self.partial = Some(frame),
+            // Half of the frames are filled while the other half is being written.
+            let offsets = offsets.take(frames.frame_count() / 2);
+            let mut batch: Vec<_> = offsets
+                .map(|at| (at, self.partial.take().unwrap_or_else(empty)))
+                .collect();
+            let pages = batch
+                .iter_mut()
+                .flat_map(|(offset, Filled { frame, sums })| {
+                    let old_len = frame.len();
+                    frame.grow(frame.room_bytes().min((end - *offset) as usize - old_len));
+                    sums.resize(frame.len().div_ceil(page_bytes), 0);
+                    let pages = (0..)
+                        .step_by(page_bytes)
+                        .zip(frame.chunks_mut(page_bytes).zip(sums));
+                    pages
+                        .skip(old_len / page_bytes)
+                        .map(move |(at, (page, sum))| {
+                            (*offset + at as u64, old_len.saturating_sub(at), page, sum)
+                        })
+                });
+            let mut pages: Vec<_> = pages.collect();
+            // Page by page, so that its checksum finds it in cache.
+            tasks::try_map(pages.chunks_mut(TASK_PAGES), |pages| {
+                pages
+                    .iter_mut()
+                    .try_for_each(|(offset, old_len, page, sum)| {
+                        fill(*offset + *old_len as u64, &mut page[*old_len..])?;
+                        **sum = fingerprint(page, *offset, page_bytes);
+                        Ok(())
+                    })
+            })?;
+            for (offset, filled) in batch {
+                match filled.frame.room_bytes() == 0
+                    || offset + filled.frame.len() as u64 == share_end
+                {
+                    true => self.write(filled)?,
+                    false => self.partial = Some(filled),
                 }
             }
         }
         Ok(())
     }
 
-    fn write(&mut self, frame: Frame, fingerprint: u64) -> Result<()> {
+    fn write(&mut self, Filled { frame, sums }: Filled) -> Result<()> {
         let bytes = self.written.bytes.end..self.written.bytes.end + frame.len() as u64;
         self.writer.write(frame, bytes.start)?;
         let record_count =
@@ -243,7 +279,9 @@ impl<'a> ShareWriter<'a> {
         let launch = self.output.plan.launch;
         launch.meter.count(|it| it.output_records += record_count);
         self.written.bytes.end = bytes.end;
-        self.written.fingerprint = self.written.fingerprint.wrapping_add(fingerprint);
+        self.written.fingerprint = sums
+            .into_iter()
+            .fold(self.written.fingerprint, u64::wrapping_add);
         if self.committed_at.elapsed() >= launch.grain.commit_interval {
             self.commit();
             if self.output.journalled().contains(&bytes.start) {

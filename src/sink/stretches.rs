@@ -64,7 +64,7 @@ impl Sink for Stretches<'_> {
         plan.write_runs(checkpoint, rank, |rank, writer| {
             shares.iter().try_for_each(|share| {
                 let (mut start, mut end) = (share.rows.start, share.rows.start);
-                let mut push = |rows: &[u8], used_rows| {
+                let mut push = |rows: &[&[u8]], used_rows| {
                     writer.push_rows(rows)?;
                     end += used_rows;
                     if start < end && (end == share.rows.end || end - start >= most_rows) {

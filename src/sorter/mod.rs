@@ -88,8 +88,8 @@ impl Sorter {
         })
     }
 
-    /// Hands `sink` the run of what is loaded, a slab at a time.
-    pub fn sort(&mut self, mut sink: impl FnMut(&[u8]) -> Result<()> + Send) -> Result<()> {
+    /// Hands `sink` the run of what is loaded, a slab at a time, in pieces.
+    pub fn sort(&mut self, mut sink: impl FnMut(&[&[u8]]) -> Result<()> + Send) -> Result<()> {
         let shape = self.layout.shape();
         // Slabs of a quarter leave most of a small job's memory untouched.
         let row_count = self
@@ -113,7 +113,7 @@ impl Sorter {
             };
             let sink = &mut |rows: &mut [u8]| {
                 widening.firsts.restore(rows);
-                sink(rows)
+                sink(&[rows])
             };
             return kernel::tally(
                 shape,
@@ -124,7 +124,7 @@ impl Sorter {
                 Slabs { row_count, sink },
             );
         }
-        let sink = &mut |rows: &mut [u8]| sink(reduced(shape, self.layout.mode(), rows));
+        let sink = &mut |rows: &mut [u8]| sink(&reduced(shape, self.layout.mode(), rows));
         kernel::sort(shape, rows, room, scratch, Slabs { row_count, sink })
     }
 }

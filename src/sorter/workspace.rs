@@ -40,24 +40,23 @@ impl Workspace {
         window.decode(&mut self.rows, self.mode.reduces())
     }
 
-    /// The merged rows of the `parts` that were decoded last.
-    pub fn merge(&mut self, parts: &[Range<usize>]) -> &[u8] {
+    /// The merged rows of the `parts` that were decoded last, in pieces.
+    pub fn merge(&mut self, parts: &[Range<usize>]) -> Vec<&[u8]> {
         let merged = &mut self.sorted[..kernel::row_count(parts) * self.shape.row_bytes];
         let scratch = bytemuck::cast_slice_mut(&mut self.scratch);
         kernel::merge(self.shape, &self.rows, parts, merged, scratch);
         if parts.len() > 1 {
             reduced(self.shape, self.mode, merged)
         } else {
-            merged
+            vec![merged]
         }
     }
 }
 
-/// Sorted `rows`, with one for each key if the job wants that.
-pub fn reduced(shape: Shape, mode: Mode, rows: &mut [u8]) -> &[u8] {
-    let size_bytes = match mode.reduces() {
+/// Sorted `rows` in pieces, with one for each key if the job wants that.
+pub fn reduced(shape: Shape, mode: Mode, rows: &mut [u8]) -> Vec<&[u8]> {
+    match mode.reduces() {
         true => reduce(shape, mode == Mode::Count, rows),
-        false => rows.len(),
-    };
-    &rows[..size_bytes]
+        false => vec![rows],
+    }
 }

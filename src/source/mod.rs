@@ -6,7 +6,6 @@ mod survey;
 
 use std::ops::Range;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 pub use survey::{Sample, Survey};
@@ -14,12 +13,19 @@ pub use survey::{Sample, Survey};
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
 use crate::storage::{Access, File, Lane, Stat, digest, fingerprint, in_background, steps};
+use crate::tasks;
 
 /// A fingerprint's unit is the whole records in this many bytes. Checkpoints depend on it.
 const UNIT_BYTES: usize = 64 << 10;
 
 /// The steps that each thread reads before their pages leave the cache.
 const BATCH_STEPS: usize = 6;
+
+/// The parts of a chunk that are read ahead at once, since each waits for one request at a time.
+const MOST_PREFETCHES: usize = 8;
+
+/// The least part. Each holds a step of 2 MiB in memory, which a small budget could not spare.
+const PREFETCH_BYTES: usize = 8 << 20;
 
 /// What a range of the input held when it was read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -93,16 +99,14 @@ impl<'a> Source<'a> {
                     let rows = rows.split_off_mut(..(step.end - step.start) as usize * row_bytes);
                     (step, rows.expect("a row for each record"))
                 });
-                let with_rows: Vec<_> = with_rows.collect();
-                let sums = with_rows.into_par_iter().map(|(step, rows)| {
+                let sums = tasks::try_map(with_rows, |(step, rows)| {
                     let loaded = place(step.start)..place(step.end);
                     let records = mapping.load(loaded.clone()).cannot("read", file.path())?;
                     let sum = self.visit(records, step.start, rows, row_bytes, &convert);
                     mapping.unload(loaded);
                     Ok(sum)
-                });
-                let sum = sums.try_reduce(|| 0, |a, b| Ok(u64::wrapping_add(a, b)))?;
-                fingerprint = fingerprint.wrapping_add(sum);
+                })?;
+                fingerprint = sums.into_iter().fold(fingerprint, u64::wrapping_add);
                 // Loading a step may have brought back the pages before it.
                 mapping.unload(0..place(batch.end));
                 if self.leaves_cache {
@@ -123,16 +127,22 @@ impl<'a> Source<'a> {
         self.load(input, &mut [], 0, |_, _, _| ())
     }
 
-    /// Starts loading `input` into the page cache.
+    /// Starts loading `input` into the page cache, in several parts at once.
     pub fn prefetch(&self, input: Range<u64>) {
-        let (storage, paths) = (self.launch.storage.clone(), self.launch.inputs());
-        let with_path = |(file, bytes, _): Span| (paths[file].clone(), bytes);
-        let spans: Vec<_> = self.spans(input).map(with_path).collect();
-        in_background(&self.launch.storage, Lane::Read, move || {
-            spans.into_iter().try_for_each(|(path, bytes)| {
-                File::open(&storage, &path, Access::Read)?.prefetch(bytes)
-            })
-        });
+        let count = (input.end - input.start) as usize;
+        let part_len = count
+            .div_ceil(MOST_PREFETCHES)
+            .max(PREFETCH_BYTES.div_ceil(self.record_bytes));
+        for part in steps(input, part_len) {
+            let (storage, paths) = (self.launch.storage.clone(), self.launch.inputs());
+            let with_path = |(file, bytes, _): Span| (paths[file].clone(), bytes);
+            let spans: Vec<_> = self.spans(part).map(with_path).collect();
+            in_background(&self.launch.storage, Lane::Read, move || {
+                spans.into_iter().try_for_each(|(path, bytes)| {
+                    File::open(&storage, &path, Access::Read)?.prefetch(bytes)
+                })
+            });
+        }
     }
 
     /// Whether `chunk` was read from files that had these `stamps`.

@@ -8,7 +8,7 @@ use crate::cluster::{Bag, Rank, Schedule, concatenate};
 use crate::error::Result;
 use crate::job::Stage;
 use crate::plan::Plan;
-use crate::run::{Reader, Run, RunWriter, Slice};
+use crate::run::{Run, RunWriter, Slice};
 
 /// Compacts `runs`, pass by pass, for as long as they are too many or too scattered.
 pub fn compact(
@@ -58,8 +58,13 @@ fn pass(runs: &[Run], plan: &Plan, checkpoint: &Checkpoint, rank: &mut Rank) -> 
             let mut merged = Vec::new();
             while let Some((task, done)) = bag.take(rank)? {
                 plan.launch.meter.advance(done, groups.len() as u64);
-                let (group, reader) = (groups[task as usize], plan.reader(checkpoint));
-                merged.push(merge_group(group, reader, writer, plan, rank)?);
+                merged.push(merge_group(
+                    groups[task as usize],
+                    writer,
+                    plan,
+                    checkpoint,
+                    rank,
+                )?);
             }
             Ok(merged)
         })
@@ -85,22 +90,18 @@ fn group_size(run_count: usize, room: usize, fan_in: usize) -> usize {
 
 fn merge_group(
     group: &[Run],
-    mut reader: Reader,
     writer: &mut RunWriter<Commit>,
     plan: &Plan,
+    checkpoint: &Checkpoint,
     rank: &mut Rank,
 ) -> Result<Run> {
-    // This rank serves them to itself.
-    let me = rank.id();
-    let stream = move |run: &Run| {
-        let extent = |slice: &Slice| reader.extent(slice, slice.positions.clone(), me);
-        run.slices.iter().map(extent).collect()
-    };
-    let streams = rank.work(|| group.iter().map(stream).collect())?;
+    let extent = |slice: &Slice| slice.extent(checkpoint.keeper(slice.file).unwrap_or(rank.id()));
+    let stream = |run: &Run| run.slices.iter().map(extent).collect();
+    let streams = group.iter().map(stream).collect();
     let input = group[0].input.start..group[group.len() - 1].input.end;
     writer.begin(input.start, 0);
-    let push = &mut |rows: &[u8], _| writer.push_rows(rows);
-    merge_streams(plan, streams, rank, push, |_| ())?;
+    let push = &mut |rows: &[&[u8]], _| writer.push_rows(rows);
+    merge_streams(streams, plan, checkpoint, rank, push, |_| ())?;
     let run = Run {
         input,
         level: group[0].level + 1,

@@ -16,7 +16,10 @@ use crate::job::Stage;
 use crate::plan::{Plan, round_bytes};
 use crate::run::{Extent, Reader, Run, RunWriter, Slice};
 use crate::storage::Frames;
-use crate::stream::{Feed, Holder};
+use crate::stream::Holder;
+
+/// The blocks that a round copies in one step: work for many threads, and a short list.
+const BLOCKS_AT_ONCE: usize = 1024;
 
 /// The positions of a run that belong to one share of the merged order.
 #[derive(Clone, Serialize, Deserialize)]
@@ -93,7 +96,7 @@ pub fn exchange(
             let parcels = route(plan.reader(checkpoint), &held, dimension, together, rank)?;
             let held = serving(plan, checkpoint, rank, |rank| {
                 plan.write_runs(checkpoint, rank, |rank, writer| {
-                    save(plan, parcels, writer, rank)
+                    save(parcels, writer, plan, checkpoint, rank)
                 })
             })?;
             checkpoint.end_round(&runs, rank).map(|()| held)
@@ -122,9 +125,11 @@ pub fn serving<T>(
     body: impl FnOnce(&mut Rank) -> Result<T>,
 ) -> Result<T> {
     let frames = Frames::of(plan.budget.transit)?;
-    let holder = Holder::new(&plan.launch.storage, checkpoint.files(), frames);
+    let holder = Holder::new(checkpoint.files(), frames);
     rank.serving(holder, |rank| {
-        body(rank).and_then(|value| rank.barrier().map(|()| value))
+        let value = body(rank)?;
+        rank.post.release();
+        rank.barrier().map(|()| value)
     })
 }
 
@@ -139,6 +144,12 @@ fn route(
 ) -> Result<Vec<Parcel>> {
     let me = rank.id();
     let outgoing = rank.work(|| {
+        let divided = held.iter().filter(|it| {
+            it.claims
+                .iter()
+                .any(|claim| claim.positions != it.slice.positions)
+        });
+        reader.load_indexes(divided.map(|it| &it.slice))?;
         let mut outgoing = vec![Vec::<Parcel>::new(); dimension.size];
         for Held { slice, claims } in held {
             for claims in claims.chunk_by(&together) {
@@ -164,13 +175,14 @@ fn route(
 
 /// Pulls `parcels` into this rank's file.
 fn save(
-    plan: &Plan,
     parcels: Vec<Parcel>,
     writer: &mut RunWriter<Commit>,
+    plan: &Plan,
+    checkpoint: &Checkpoint,
     rank: &mut Rank,
 ) -> Result<Vec<Held>> {
     let extents = parcels.iter().map(|(extent, _)| extent.clone()).collect();
-    let mut feed = Feed::new(vec![extents], plan.shape(), &plan.budget, plan.launch.grain);
+    let mut feed = plan.feed(vec![extents], checkpoint, rank)?;
     let (mut held, parcel_count) = (Vec::new(), parcels.len() as u64);
     for (done, (extent, claims)) in (0..).zip(parcels) {
         plan.launch.meter.advance(done, parcel_count);
@@ -181,13 +193,15 @@ fn save(
             rank.until(|post| feed.advance(post).map(|()| feed.front(0).map(drop)))?;
             let mut blocks = Vec::new();
             while due > 0
-                && let Some(queued) = feed.pop(0)
+                && blocks.len() < BLOCKS_AT_ONCE
+                && let Some(queued) = feed.pop(0)?
             {
                 due -= queued.block.row_count() as u64;
                 blocks.push(queued.block);
             }
-            let write = || blocks.iter().try_for_each(|block| writer.push_block(block));
+            let write = || writer.push_blocks(&blocks, extent.file);
             rank.work_while(write, |post| feed.advance(post))?;
+            feed.wake(0);
         }
         let slices = rank.work_while(|| writer.end(), |post| feed.advance(post))?;
         let claimed = |slice| Held::new(slice, claims.iter().cloned());

@@ -13,7 +13,7 @@ use crate::plan::Plan;
 use crate::run::Extent;
 use crate::sink::{Push, Share, Sink};
 use crate::sorter::Workspace;
-use crate::stream::{Feed, Relay};
+use crate::stream::Relay;
 
 /// Merges this rank's `streams` into its `shares` of `sink`.
 pub fn merge(
@@ -28,7 +28,7 @@ pub fn merge(
     let (meter, mut done) = (&plan.launch.meter, 0);
     let mut supply = |share: &Share, push: &mut Push, rank: &mut Rank| {
         let streams = streams.remove(&share.number).unwrap_or_default();
-        merge_streams(plan, streams, rank, push, |used| {
+        merge_streams(streams, plan, checkpoint, rank, push, |used| {
             done += used;
             meter.advance(done, own_rows);
         })
@@ -44,20 +44,21 @@ pub fn merge(
 /// Hands the merged rows of `streams` to `push`, on the workers, while the next blocks are pulled.
 /// `advance` too is told how many of the streams' rows each window used.
 pub fn merge_streams(
-    plan: &Plan,
     streams: Vec<Vec<Extent>>,
+    plan: &Plan,
+    checkpoint: &Checkpoint,
     rank: &mut Rank,
     push: &mut Push,
     mut advance: impl FnMut(u64),
 ) -> Result<()> {
     let window_rows = plan.budget.window_rows(streams.len());
     let mut workspace = Workspace::new(plan.layout(), window_rows)?;
-    let mut feed = Feed::new(streams, plan.shape(), &plan.budget, plan.launch.grain);
+    let mut feed = plan.feed(streams, checkpoint, rank)?;
     let (relay, used_rows) = (Relay::new(window_rows), AtomicU64::new(0));
     let mut supply = |post: &mut Post| {
         plan.launch.proceed()?;
         feed.advance(post)?;
-        let has_window = relay.supply(&mut feed);
+        let has_window = relay.supply(&mut feed)?;
         match used_rows.swap(0, Ordering::Relaxed) {
             0 => {}
             used => advance(used),
@@ -67,7 +68,7 @@ pub fn merge_streams(
     let mut merge = || {
         while let Some(parts) = relay.decode(|window| workspace.decode(window))? {
             let used = row_count(&parts) as u64;
-            push(workspace.merge(&parts), used)?;
+            push(&workspace.merge(&parts), used)?;
             used_rows.fetch_add(used, Ordering::Relaxed);
         }
         Ok(())

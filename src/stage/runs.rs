@@ -106,12 +106,15 @@ fn sort_chunks(
     let longest = chunks.iter().map(|chunk| chunk.end - chunk.start).max();
     let mut sorter = sorter(plan, longest.unwrap_or(0))?;
     plan.write_runs(checkpoint, rank, |rank, writer| {
-        let mut runs = Vec::new();
+        let (mut runs, mut prefetched) = (Vec::new(), None);
         while let Some((task, done)) = bag.take(rank)? {
             plan.launch.proceed()?;
             let done = done.saturating_sub(rank.count() as u64 - 1);
             plan.launch.meter.advance(done, chunks.len() as u64);
             let input = chunks[task as usize].clone();
+            if prefetched != Some(task) {
+                plan.source.prefetch(input.clone());
+            }
             let sort = || {
                 let chunk = load(&mut sorter, input.clone(), plan)?;
                 writer.begin(input.start, 0);
@@ -128,6 +131,7 @@ fn sort_chunks(
             runs.push(rank.work_while(sort, |post| {
                 if let Some(next) = bag.peek(post) {
                     plan.source.prefetch(chunks[next as usize].clone());
+                    prefetched = Some(next);
                 }
                 Ok(())
             })?);

@@ -12,7 +12,7 @@ use crate::checkpoint::Checkpoint;
 use crate::cluster::{Inquiry, Rank, SHORT_BYTES, piece};
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::run::{Doubt, Pivot, Reader, Run, Slice, Tie};
+use crate::run::{Doubt, FileId, Pivot, Reader, Run, Slice, Tie};
 
 /// A position in each of this rank's slices.
 pub type Cut = Vec<u64>;
@@ -42,13 +42,14 @@ struct Search {
 type Bid = Option<(u64, usize, usize)>;
 
 impl<'a> Splitter<'a> {
-    /// Deals out the slices of `runs`: a rank holds what it has just written, and a part of the
-    /// rest that lies in as few files as may be.
+    /// Deals out the slices of `runs`: a rank holds what it has just written or has on its own
+    /// disk, and a part of the rest that lies in as few files as may be.
     pub fn new(plan: &'a Plan, checkpoint: &Checkpoint, runs: &[Run], rank: &Rank) -> Self {
+        let writer = |file: FileId| (file.attempt == checkpoint.attempt).then_some(file.rank);
+        let holder = |slice: &Slice| checkpoint.keeper(slice.file).or(writer(slice.file));
         let all = runs.iter().flat_map(|run| &run.slices);
-        let (mut new, mut old): (Vec<_>, Vec<_>) =
-            all.partition(|slice| slice.file.attempt == checkpoint.attempt);
-        new.retain(|slice| slice.file.rank == rank.id());
+        let (mut new, mut old): (Vec<_>, Vec<_>) = all.partition(|slice| holder(slice).is_some());
+        new.retain(|slice| holder(slice) == Some(rank.id()));
         old.sort_by_key(|slice| slice.file);
         let part = piece(old.len() as u64, rank.id(), rank.count());
         let dealt = &old[part.start as usize..part.end as usize];
@@ -109,6 +110,7 @@ impl<'a> Splitter<'a> {
         let rows = positions.iter().map(|&position| position..position + 1);
         let searches = self.select(rows, among, rank)?;
         let ends: Cut = self.slices.iter().map(|it| it.positions.end).collect();
+        let whole: Vec<_> = self.slices.iter().map(|it| it.positions.clone()).collect();
         let mut cuts = Vec::new();
         for batch in searches.chunks(self.batch_len()) {
             let propose = |search: &Search| {
@@ -117,8 +119,7 @@ impl<'a> Splitter<'a> {
             };
             let pivots = rank.work(|| batch.iter().map(propose).collect())?;
             let placed = self.place(pivots, rank, |reader, slices, _, pivot| {
-                let settle = |slice: &Slice| reader.settle(slice, pivot, &slice.positions);
-                slices.iter().map(settle).collect()
+                reader.settle_all(slices, pivot, &whole)
             })?;
             let cut = |placed: Option<Cut>| placed.unwrap_or_else(|| ends.clone());
             cuts.extend(placed.into_iter().map(cut));
@@ -183,6 +184,8 @@ impl<'a> Splitter<'a> {
             .unzip();
         if live.is_empty() {
             return Ok(false);
+        } else if step == 0 {
+            rank.work(|| self.reader.load_indexes(self.slices.iter()))?;
         }
 
         let propose = |(search, bid): (&&mut Search, Bid)| {
@@ -342,11 +345,12 @@ impl Search {
         slices: &[Slice],
         pivot: &Pivot,
     ) -> Result<Result<Vec<Range<u64>>, Doubt>> {
-        let place = |(slice, open)| match self.is_close {
-            true => Ok(reader.settle(slice, pivot, open)?.map(|at| at..at)),
-            false => reader.narrow(slice, pivot, open).map(Ok),
-        };
-        slices.iter().zip(&self.open).map(place).collect()
+        if self.is_close {
+            let places = reader.settle_all(slices, pivot, &self.open)?;
+            return Ok(places.map(|places| places.into_iter().map(|at| at..at).collect()));
+        }
+        let narrow = |(slice, open)| reader.narrow(slice, pivot, open).map(Ok);
+        slices.iter().zip(&self.open).map(narrow).collect()
     }
 
     /// Closes the side of `open` that a pivot at `places`, with `count` rows before it, rules out.

@@ -10,8 +10,10 @@ use super::AnyStorage;
 pub enum Lane {
     /// Reads and prefetches.
     Read,
-    /// Writes and commits.
+    /// Writes.
     Write,
+    /// Commits, which wait for writes.
+    Commit,
 }
 
 /// The result of a background job.

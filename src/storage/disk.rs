@@ -9,20 +9,17 @@ use std::ffi::OsString;
 use std::fs::{self, DirBuilder, Metadata, OpenOptions, Permissions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use crossbeam_channel::Sender;
 use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
 
+use super::crew::Crew;
+use super::device::Device;
 use super::disk_file::DiskFile;
-use super::{Access, Filesystem, Handle, Lane, Stat, Storage, if_present, permissions};
-
-/// Direct I/O is synchronous, so a parallel filesystem needs several requests in flight.
-const THREADS_PER_LANE: usize = 4;
+use super::{Access, Handle, Lane, Stat, Storage, if_present, permissions};
 
 /// GlusterFS keeps what it has seen for a second, and then the kernel may keep its answer for another.
 const HIDDEN_CACHE_LIFE: Duration = Duration::from_millis(2100);
@@ -33,15 +30,13 @@ const MOST_LINKS: usize = 40;
 /// The filesystem of this node.
 #[derive(Default)]
 pub struct Disk {
-    lanes: [OnceLock<Option<Sender<Job>>>; 2],
+    crews: [Crew; 3],
     /// The folders that were asked about since the last refresh.
     fresh_folders: Mutex<HashSet<PathBuf>>,
     /// When the first of them was.
     refreshed: Mutex<Option<Instant>>,
-    by_device: Mutex<HashMap<u64, Filesystem>>,
+    devices: Mutex<HashMap<u64, Arc<Device>>>,
 }
-
-type Job = Box<dyn FnOnce() + Send>;
 
 impl Disk {
     /// Makes `path` lead where it does on the server, through up to `links` links.
@@ -63,7 +58,9 @@ impl Disk {
     /// Has the client learn which names `folder` has now.
     fn renew(&self, folder: &Path) {
         ask_server(folder);
-        if fs::metadata(folder).is_ok_and(|found| self.filesystem(folder, &found).hides_cache) {
+        if fs::metadata(folder)
+            .is_ok_and(|found| self.device(folder, &found).filesystem.hides_cache)
+        {
             // Where the listing is long or forbidden, the cache has to expire instead.
             let refreshed = *self
                 .refreshed
@@ -81,11 +78,12 @@ impl Disk {
         }
     }
 
-    fn filesystem(&self, path: &Path, found: &Metadata) -> Filesystem {
-        let mut known = self.by_device.lock().unwrap();
-        *known
+    fn device(&self, path: &Path, found: &Metadata) -> Arc<Device> {
+        let mut known = self.devices.lock().unwrap();
+        let device = known
             .entry(found.dev())
-            .or_insert_with(|| Filesystem::of(path))
+            .or_insert_with(|| Arc::new(Device::of(path)));
+        device.clone()
     }
 }
 
@@ -116,7 +114,7 @@ impl Storage for Disk {
         ask_server(path);
         let found = fs::metadata(path)?;
         outwait_tick(&found);
-        Ok(Stat::new(&found, self.filesystem(path, &found)))
+        Ok(Stat::new(&found, self.device(path, &found).filesystem))
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<OsString>> {
@@ -138,7 +136,11 @@ impl Storage for Disk {
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
-        match fs::File::open(folder).and_then(|folder| folder.sync_all()) {
+        let sync = |open: fs::File| {
+            self.device(folder, &open.metadata()?)
+                .time(|| open.sync_all())
+        };
+        match fs::File::open(folder).and_then(sync) {
             // Some network filesystems have no such call, and a drop box cannot be opened.
             Err(error)
                 if matches!(
@@ -171,11 +173,11 @@ impl Storage for Disk {
             Access::Read => None,
             _ => options.custom_flags(libc::O_DIRECT).open(path).ok(),
         };
-        let filesystem = self.filesystem(path, &found);
+        let device = self.device(path, &found);
         Ok(Box::new(DiskFile {
             cached,
             direct,
-            filesystem,
+            device,
         }))
     }
 
@@ -213,28 +215,14 @@ impl Storage for Disk {
         fs::set_permissions(path, Permissions::from_mode(0o600))
     }
 
-    fn spawn(&self, lane: Lane, job: Job) {
-        match self.lanes[lane as usize].get_or_init(|| start_lane(lane)) {
-            Some(queue) => queue.send(job).expect("its threads outlive a lane"),
-            None => job(),
-        }
+    fn spawn(&self, lane: Lane, job: Box<dyn FnOnce() + Send>) {
+        self.crews[lane as usize].spawn(lane, job);
     }
-}
 
-/// Starts all of a lane's threads or none, since a commit takes one and waits for the others.
-/// They are plain threads: an idle one of rayon's would spin on a core that the sort needs.
-fn start_lane(lane: Lane) -> Option<Sender<Job>> {
-    let (queue, jobs) = crossbeam_channel::unbounded::<Job>();
-    for jobs in vec![jobs; THREADS_PER_LANE] {
-        // After a panic, someone would wait for the job for ever.
-        let work = AssertUnwindSafe(move || jobs.into_iter().for_each(|job| job()));
-        let work = || catch_unwind(work).unwrap_or_else(|_| std::process::abort());
-        thread::Builder::new()
-            .name(format!("{lane:?}"))
-            .spawn(work)
-            .ok()?;
+    fn has_dear_syncs(&self) -> bool {
+        let devices = self.devices.lock().unwrap();
+        devices.values().any(|device| device.has_dear_syncs())
     }
-    Some(queue)
 }
 
 /// Has the client fetch the attributes of `path` again.

@@ -9,12 +9,14 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::os::fd::IntoRawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use memmap2::{Advice, Mmap, MmapOptions, UncheckedAdvice};
 
-use super::{Filesystem, Handle, Mapping, Stat, steps};
+use super::device::Device;
+use super::{Handle, Mapping, Stat, steps};
 use crate::budget::Grain;
 
 /// The ranks of a killed job may hold its lock a moment longer than its launcher lives.
@@ -26,7 +28,7 @@ const PREFETCH_STEP_BYTES: usize = 2 << 20;
 pub(super) struct DiskFile {
     pub cached: fs::File,
     pub direct: Option<fs::File>,
-    pub filesystem: Filesystem,
+    pub device: Arc<Device>,
 }
 
 impl DiskFile {
@@ -38,7 +40,7 @@ impl DiskFile {
         // SAFETY: the bytes are only copied and checksummed, so a writer elsewhere can change the
         // values read but nothing else; the plan notices such a change before they count.
         let map = unsafe { options.map(&self.cached)? };
-        if self.filesystem.is_local {
+        if self.device.filesystem.is_local {
             map.advise(Advice::HugePage).ok();
         }
         Ok(map)
@@ -90,7 +92,7 @@ impl Handle for DiskFile {
         let mut room = Vec::new();
         for step in steps(range, PREFETCH_STEP_BYTES) {
             // A mapping copies nothing. Plain reads serve file servers better, and older kernels.
-            if !self.filesystem.is_local
+            if !self.device.filesystem.is_local
                 || self
                     .mmap(step.clone())?
                     .advise(Advice::PopulateRead)
@@ -111,11 +113,7 @@ impl Handle for DiskFile {
     }
 
     fn stat(&self) -> io::Result<Stat> {
-        Ok(Stat::new(&self.cached.metadata()?, self.filesystem))
-    }
-
-    fn filesystem(&self) -> Filesystem {
-        self.filesystem
+        Ok(Stat::new(&self.cached.metadata()?, self.device.filesystem))
     }
 
     fn resize(&self, size_bytes: u64) -> io::Result<()> {
@@ -123,14 +121,14 @@ impl Handle for DiskFile {
     }
 
     fn reserve(&self, range: Range<u64>) {
-        if self.filesystem.reserves && !range.is_empty() {
+        if self.device.filesystem.reserves && !range.is_empty() {
             let mode = rustix::fs::FallocateFlags::empty();
             rustix::fs::fallocate(&self.cached, mode, range.start, range.end - range.start).ok();
         }
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.cached.sync_data()?;
+        self.device.time(|| self.cached.sync_data())?;
         // NFS and Lustre may report a full disk only at a close, which `drop` would ignore.
         let copy = self.cached.try_clone()?.into_raw_fd();
         // SAFETY: the descriptor is open, and nothing else owns it.

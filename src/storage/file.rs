@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 
-use super::{
-    Access, AnyStorage, Filesystem, Frames, Handle, Mapping, Stat, fingerprint, if_present, steps,
-};
+use super::{Access, AnyStorage, Frames, Handle, Mapping, Stat, fingerprint, if_present, steps};
 use crate::error::{Context, Error, Result};
 
 /// An open file and its path.
@@ -38,6 +36,12 @@ impl File {
         let handle = if_present(storage.open(path, access)).cannot("open", path)?;
         let path = path.to_owned();
         Ok(handle.map(|handle| Self { handle, path }))
+    }
+
+    /// Has errors say which node the file is on, as in `node7:/tmp/file`.
+    pub fn on_this_node(mut self) -> Self {
+        self.path = on_this_node(&self.path);
+        self
     }
 
     /// Where the file was opened.
@@ -109,11 +113,6 @@ impl File {
         self.handle.stat().cannot("examine", &self.path)
     }
 
-    /// What holds the file.
-    pub fn filesystem(&self) -> Filesystem {
-        self.handle.filesystem()
-    }
-
     /// Cuts or extends the file.
     pub fn resize(&self, size_bytes: u64) -> Result<()> {
         self.handle.resize(size_bytes).cannot("write", &self.path)
@@ -133,6 +132,12 @@ impl File {
     pub fn lock(&self) -> bool {
         self.handle.lock()
     }
+}
+
+/// Names a `path` that only this node has.
+pub fn on_this_node(path: &Path) -> PathBuf {
+    let node = rustix::system::uname();
+    format!("{}:{}", node.nodename().to_string_lossy(), path.display()).into()
 }
 
 /// The error for a file that rank 0 has, and another lacks.

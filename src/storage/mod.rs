@@ -4,6 +4,8 @@
 
 mod background;
 mod bus_error;
+mod crew;
+mod device;
 mod disk;
 mod disk_file;
 mod file;
@@ -22,7 +24,7 @@ use std::sync::Arc;
 pub use background::{Lane, Pending, in_background};
 pub use bus_error::exit_on_bus_error;
 pub use disk::Disk;
-pub use file::{File, unseen};
+pub use file::{File, on_this_node, unseen};
 pub use filesystem::Filesystem;
 pub use memory::{Buffer, Frame, Frames};
 pub use stat::{Stamp, Stat, digest};
@@ -69,6 +71,8 @@ pub trait Storage: Send + Sync {
     fn make_private(&self, path: &Path) -> io::Result<()>;
     /// Runs I/O while the caller goes on. The jobs of a lane start in order.
     fn spawn(&self, lane: Lane, job: Box<dyn FnOnce() + Send>);
+    /// Whether any of the syncs so far were of a kind that should be spaced out.
+    fn has_dear_syncs(&self) -> bool;
     /// Lets the jobs get on in the thread of a caller that waits for one. False if they have
     /// threads of their own, so that the caller may block.
     fn assist(&self) -> bool {
@@ -90,8 +94,6 @@ pub trait Handle: Send + Sync {
     fn release(&self, range: Range<u64>);
     /// Describes the file as it was when it was opened, or later.
     fn stat(&self) -> io::Result<Stat>;
-    /// What holds the file.
-    fn filesystem(&self) -> Filesystem;
     /// Cuts or extends the file.
     fn resize(&self, size_bytes: u64) -> io::Result<()>;
     /// Allocates a range, and extends the file to its end, if the filesystem can and has the room.

@@ -11,17 +11,17 @@ use std::time::{Duration, Instant};
 use super::{AnyStorage, File, Frame, Frames, Lane, Pending, in_background};
 use crate::error::{Error, Result};
 
-/// A sync loads servers that all ranks share. So after one, a rank lets this many times its cost
-/// pass, within these bounds, before the next. The upper is the most work that a kill then loses.
+/// After a dear sync, a rank lets this many times its cost pass, within these bounds, before the
+/// next. The lower keeps a file and its log to one sync a second between them, and the upper is the
+/// most work that a kill then loses.
 const REST_PER_SYNC: (u32, Duration, Duration) =
-    (20, Duration::from_secs(1), Duration::from_secs(60));
+    (20, Duration::from_secs(2), Duration::from_secs(60));
 
 /// Makes a batch of commit records durable.
 type Log<R> = Box<dyn Fn(Vec<R>) -> Result<()> + Send + Sync>;
 
 /// The writer of one file, whose commit records are `R`s. Dropping it waits for what is under way.
 pub struct Writer<R: Send + 'static> {
-    storage: AnyStorage,
     frames: Frames,
     shared: Arc<State<R>>,
     writes: Vec<Pending<()>>,
@@ -35,6 +35,7 @@ pub struct Writer<R: Send + 'static> {
 }
 
 struct State<R> {
+    storage: AnyStorage,
     file: File,
     log: Log<R>,
     queue: Mutex<Queue<R>>,
@@ -69,13 +70,13 @@ impl<R: Send + 'static> Writer<R> {
             rests_until: None,
         };
         let state = State {
+            storage: storage.clone(),
             file,
             log: Box::new(log),
             queue: Mutex::new(queue),
             failure: OnceLock::new(),
         };
         Self {
-            storage: storage.clone(),
             frames,
             shared: Arc::new(state),
             writes: Vec::new(),
@@ -89,7 +90,7 @@ impl<R: Send + 'static> Writer<R> {
 
     /// An empty frame to write. Waiting for one is what paces the caller.
     pub fn frame(&self) -> Frame {
-        while self.frames.is_exhausted() && self.storage.assist() {}
+        while self.frames.is_exhausted() && self.shared.storage.assist() {}
         self.frames.take()
     }
 
@@ -113,7 +114,7 @@ impl<R: Send + 'static> Writer<R> {
         };
         self.writes.retain(|write| write.poll().is_none());
         self.writes
-            .push(in_background(&self.storage, Lane::Write, write));
+            .push(in_background(&self.shared.storage, Lane::Write, write));
         self.start_commit();
         self.shared.health()
     }
@@ -135,7 +136,7 @@ impl<R: Send + 'static> Writer<R> {
             drop(queue);
             let state = self.shared.clone();
             let commit = move || state.commit_queued();
-            self.committer = Some(in_background(&self.storage, Lane::Write, commit));
+            self.committer = Some(in_background(&self.shared.storage, Lane::Commit, commit));
         }
     }
 
@@ -213,7 +214,7 @@ impl<R> State<R> {
             writes.into_iter().for_each(Pending::wait);
             let began = Instant::now();
             self.attempt(|| self.file.sync().and_then(|()| (self.log)(records)));
-            if !self.file.filesystem().is_local {
+            if self.storage.has_dear_syncs() {
                 let (factor, least, most) = REST_PER_SYNC;
                 let rest = (factor * began.elapsed()).clamp(least, most);
                 self.queue.lock().unwrap().rests_until = Some(Instant::now() + rest);

@@ -1,135 +1,105 @@
-//! The receiving end: keeps a queue of checked blocks filled for each of many streams.
+//! The receiving end: keeps frames of blocks coming for each of many streams.
 //!
-//! Every stream has a reserve that no other can take, so each can always get its next two blocks.
-//! The spare memory goes to the stream that last ran dry, which is the only one in use when runs do
-//! not overlap.
+//! Blocks stay in the frame that they arrive in, until the last of them is used up. Every stream has
+//! a reserve of frames that no other can take, so each can always get its next two blocks. The spare
+//! ones go to the stream that last ran dry, which is the only one in use when runs do not overlap.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::ops::Range;
+use std::mem;
+use std::sync::Arc;
 
-use super::Pull;
-use crate::budget::{Budget, Grain, Pool};
-use crate::cluster::{Post, Topic};
+use super::queue::{Queue, Queued};
+use crate::budget::{Budget, Grain, SPARE_FRAMES};
+use crate::cluster::{Post, Rank, Topic};
 use crate::error::Result;
-use crate::kernel::Malformed;
 use crate::record::Shape;
-use crate::run::{Block, Extent, FileId, Parser};
+use crate::run::{Extent, Files, Parser};
+use crate::storage::{Frame, Frames, Pending};
 
-/// What a queued block costs beyond its bytes: its place in the queue, and the allocator's header.
-const QUEUED_OVERHEAD_BYTES: usize = 96;
+/// Enough to keep several holders' disks busy, and few enough not to swamp the network.
+const MOST_PULLS: usize = 64;
 
-/// A block in a queue.
-pub struct Queued {
-    /// The block, trimmed to its extent.
-    pub block: Block,
-    /// Where it came from.
-    pub(super) file: FileId,
-    /// How many of its rows an earlier window has merged.
-    pub(super) used_rows: usize,
-}
-
-impl Queued {
-    fn cost_bytes(&self) -> usize {
-        self.block.bytes().len() + QUEUED_OVERHEAD_BYTES
-    }
-}
-
-/// A chain of extents that is read in order.
-struct Stream {
-    /// What is still to be asked for.
-    unasked: VecDeque<Extent>,
-    /// What is still to arrive.
-    due: VecDeque<Extent>,
-    parser: Parser,
-    queue: VecDeque<Queued>,
-    /// The cost of the queue, and that expected of the pulls under way.
-    held_bytes: usize,
-    /// The length of a pull whose blocks cost what the feed allows for one.
-    pull_bytes: u64,
-    pull_count: usize,
-    is_waiting: bool,
-}
-
-/// A pull under way, and the part of its answer that belongs to the extent.
-struct Asked {
-    stream: usize,
-    wanted: Range<usize>,
-    ends_extent: bool,
-}
+/// A pull's stream, and its number there.
+type Ticket = (usize, usize);
 
 /// Pulls the blocks of some streams. Their holders must be serving.
 pub struct Feed {
     pub(super) shape: Shape,
-    streams: Vec<Stream>,
-    /// The streams that may have room for another pull, in turn.
+    queues: Vec<Queue>,
+    /// The streams that may have room for another pull, in turn; and whether each is among them.
     waiting: VecDeque<usize>,
-    /// The pulls under way at each holder, oldest first.
-    asked: BTreeMap<usize, VecDeque<Asked>>,
-    free_frames: usize,
+    is_waiting: Vec<bool>,
+    /// The pulls under way at each other rank, oldest first.
+    asked: BTreeMap<usize, VecDeque<Ticket>>,
+    /// The same for what this rank holds, and reads for itself.
+    reads: VecDeque<(Ticket, Pending<Result<Frame>>)>,
+    pull_count: usize,
+    me: usize,
+    files: Arc<Files>,
+    frames: Frames,
     sector_bytes: u64,
-    pull_cost_bytes: usize,
-    reserve_bytes: usize,
-    spare_bytes: usize,
+    reserve_frames: usize,
     driest: usize,
 }
 
 impl Feed {
-    /// A feed of `streams`, each a chain of extents.
-    pub fn new(streams: Vec<Vec<Extent>>, shape: Shape, budget: &Budget, grain: Grain) -> Self {
-        let block_bytes = budget.block_rows * shape.row_bytes;
-        let queue_bytes = budget.queue_bytes(streams.len());
-        let share_bytes = queue_bytes / streams.len().max(1);
-        let reserve_bytes = (share_bytes / 10 * 9).max(3 * block_bytes);
-        let Pool {
-            frame_bytes,
-            frame_count: free_frames,
-        } = budget.transit;
-        let pull_cost_bytes = (reserve_bytes / 3 * 2).min(frame_bytes);
-        let stream = |extents: Vec<Extent>| Stream {
-            pull_bytes: pull_bytes(&extents, pull_cost_bytes, budget, grain),
-            unasked: extents.clone().into(),
-            due: extents.into(),
-            parser: Parser::new(shape, budget.block_rows),
-            queue: VecDeque::new(),
-            held_bytes: 0,
-            pull_count: 0,
-            is_waiting: true,
-        };
-        Self {
+    /// A feed of `streams`, each a chain of extents. It takes the place of any that `rank` had.
+    pub fn new(
+        streams: Vec<Vec<Extent>>,
+        files: Files,
+        shape: Shape,
+        budget: &Budget,
+        grain: Grain,
+        rank: &mut Rank,
+    ) -> Result<Self> {
+        let count = streams.len();
+        let mut pool = budget.queues(count, grain);
+        // Memory costs time when it is first touched, which a small job notices.
+        let lengths = streams
+            .iter()
+            .flatten()
+            .map(|it| it.bytes.end - it.bytes.start);
+        let sectors = (lengths.max().unwrap_or(0) as usize).div_ceil(grain.sector_bytes) + 1;
+        pool.frame_bytes = pool.frame_bytes.min(sectors * grain.sector_bytes);
+        let frames = Frames::of(pool)?;
+        rank.post.reserve(frames.clone());
+        let queue = |extents| Queue::new(extents, Parser::new(shape, budget.block_rows));
+        Ok(Self {
             shape,
-            waiting: (0..streams.len()).collect(),
-            spare_bytes: queue_bytes.saturating_sub(reserve_bytes * streams.len()),
-            streams: streams.into_iter().map(stream).collect(),
+            queues: streams.into_iter().map(queue).collect(),
+            waiting: (0..count).collect(),
+            is_waiting: vec![true; count],
             asked: BTreeMap::new(),
-            free_frames,
+            reads: VecDeque::new(),
+            pull_count: 0,
+            me: rank.id(),
+            files: Arc::new(files),
+            frames,
             sector_bytes: grain.sector_bytes as u64,
-            pull_cost_bytes,
-            reserve_bytes,
+            reserve_frames: (pool.frame_count.saturating_sub(SPARE_FRAMES) / count.max(1)).max(2),
             driest: 0,
-        }
+        })
     }
 
     /// Takes in the frames that have arrived, and asks for more.
     pub fn advance(&mut self, post: &mut Post) -> Result<()> {
         while let Some((holder, frame)) = post.take_frame() {
-            let asked = self.asked.get_mut(&holder).and_then(VecDeque::pop_front);
-            let asked = asked.expect("a frame answers a pull");
-            self.streams[asked.stream].absorb(
-                self.shape,
-                &frame[asked.wanted],
-                asked.ends_extent,
-            )?;
-            self.streams[asked.stream].held_bytes -= self.pull_cost_bytes;
-            self.free_frames += 1;
-            self.wake(asked.stream);
+            let ticket = self.asked.get_mut(&holder).and_then(VecDeque::pop_front);
+            self.take_in(ticket.expect("a frame answers a pull"), frame)?;
         }
-        while self.free_frames > 0
+        while let Some(&(ticket, ref read)) = self.reads.front()
+            && let Some(frame) = read.poll()
+        {
+            self.reads.pop_front();
+            post.stir();
+            self.take_in(ticket, frame?)?;
+        }
+        while self.pull_count < MOST_PULLS
             && let Some(stream) = self.waiting.pop_front()
         {
-            self.streams[stream].is_waiting = false;
-            if self.may_pull(stream) {
+            self.is_waiting[stream] = false;
+            if self.has_room(stream) {
                 self.pull(stream, post)?;
-                self.wake(stream);
             }
         }
         Ok(())
@@ -137,31 +107,29 @@ impl Feed {
 
     /// The number of streams.
     pub fn stream_count(&self) -> usize {
-        self.streams.len()
+        self.queues.len()
     }
 
     /// The next block of `stream`, if it has arrived.
-    pub fn front(&self, stream: usize) -> Option<&Queued> {
-        self.streams[stream].queue.front()
+    pub fn front(&mut self, stream: usize) -> Option<&mut Queued> {
+        self.queues[stream].blocks.front_mut()
     }
 
     /// Whether what follows the next block of `stream` is known: another block, or the end.
     pub fn sees_ahead(&self, stream: usize) -> bool {
-        self.streams[stream].sees_ahead()
+        self.queues[stream].sees_ahead()
     }
 
     /// Takes the next block of `stream`, if it has arrived.
-    pub fn pop(&mut self, stream: usize) -> Option<Queued> {
-        let queued = self.streams[stream].queue.pop_front()?;
-        self.streams[stream].held_bytes -= queued.cost_bytes();
+    pub fn pop(&mut self, stream: usize) -> Result<Option<Queued>> {
+        let queued = self.queues[stream].blocks.pop_front();
         self.wake(stream);
-        Some(queued)
+        self.queues[stream].look_ahead().map(|()| queued)
     }
 
     /// Puts back a block that is not used up.
     pub(super) fn push_front(&mut self, stream: usize, queued: Queued) {
-        self.streams[stream].held_bytes += queued.cost_bytes();
-        self.streams[stream].queue.push_front(queued);
+        self.queues[stream].blocks.push_front(queued);
     }
 
     /// Notes that a window ended early for want of `stream`'s blocks.
@@ -170,108 +138,46 @@ impl Feed {
         self.wake(stream);
     }
 
-    fn wake(&mut self, stream: usize) {
-        if !std::mem::replace(&mut self.streams[stream].is_waiting, true) {
+    /// Notes that `stream` may have a frame free, as after its blocks are dropped.
+    pub fn wake(&mut self, stream: usize) {
+        if !mem::replace(&mut self.is_waiting[stream], true) {
             self.waiting.push_back(stream);
         }
     }
 
-    fn may_pull(&self, index: usize) -> bool {
-        let stream = &self.streams[index];
-        let Some((next, due)) = stream.unasked.front().zip(stream.due.front()) else {
-            return false;
-        };
-        let excess = |stream: &Stream| stream.held_bytes.saturating_sub(self.reserve_bytes);
-        let has_spare = || {
-            self.streams.iter().map(excess).sum::<usize>() + self.pull_cost_bytes
-                <= self.spare_bytes
-        };
-        let has_room = stream.held_bytes + self.pull_cost_bytes <= self.reserve_bytes
-            || (stream.pull_count == 0 && !stream.sees_ahead())
-            || (index == self.driest && has_spare());
-        // Answers from two holders could overtake each other.
-        has_room && next.holder == due.holder
-    }
-
-    fn pull(&mut self, index: usize, post: &mut Post) -> Result<()> {
-        let stream = &mut self.streams[index];
-        let extent = &mut stream.unasked[0];
-        let start = extent.bytes.start / self.sector_bytes * self.sector_bytes;
-        let end = extent.bytes.end.min(start + stream.pull_bytes);
-        let wanted = (extent.bytes.start - start) as usize..(end - start) as usize;
-        let pull = Pull {
-            file: extent.file,
-            bytes: start..end.next_multiple_of(self.sector_bytes),
-        };
-        let (holder, ends_extent) = (extent.holder, end == extent.bytes.end);
-        extent.bytes.start = end;
-        if ends_extent {
-            stream.unasked.pop_front();
-        }
-        stream.held_bytes += self.pull_cost_bytes;
-        stream.pull_count += 1;
-        self.free_frames -= 1;
-        self.asked.entry(holder).or_default().push_back(Asked {
-            stream: index,
-            wanted,
-            ends_extent,
-        });
-        post.send(holder, Topic::Pull, &pull)
-    }
-}
-
-/// The whole sectors of `extents` whose blocks cost about `cost_bytes` in a queue. Blocks of equal
-/// keys are so short that they cost several times their length.
-fn pull_bytes(extents: &[Extent], cost_bytes: usize, budget: &Budget, grain: Grain) -> u64 {
-    let stored_share = |Extent {
-                            bytes, positions, ..
-                        }: &Extent| {
-        let stored = (bytes.end - bytes.start) as f64;
-        let block_count = (positions.end - positions.start) as f64 / budget.block_rows as f64;
-        stored / (stored + block_count * QUEUED_OVERHEAD_BYTES as f64)
-    };
-    let share = extents.iter().map(stored_share).fold(1.0, f64::min);
-    let sectors = (cost_bytes as f64 * share) as usize / grain.sector_bytes;
-    (sectors.max(1) * grain.sector_bytes) as u64
-}
-
-impl Stream {
-    fn sees_ahead(&self) -> bool {
-        self.queue.len() >= 2 || self.due.is_empty()
-    }
-
-    /// Queues the blocks that `bytes` complete.
-    fn absorb(&mut self, shape: Shape, mut bytes: &[u8], ends_extent: bool) -> Result<()> {
+    fn take_in(&mut self, (stream, number): Ticket, frame: Frame) -> Result<()> {
         self.pull_count -= 1;
-        let extent = &mut self.due[0];
-        let file = extent.file;
-        let damaged = |Malformed| file.damaged();
-        while !extent.positions.is_empty()
-            && let Some(block) = self.parser.next(&mut bytes).map_err(damaged)?
-        {
-            let skip = std::mem::take(&mut extent.skip);
-            let wanted = (extent.positions.end - extent.positions.start) as usize;
-            let keep = skip..block.row_count().min(skip + wanted);
-            if keep.is_empty() {
-                return Err(file.damaged());
-            }
-            extent.positions.start += keep.len() as u64;
-            let block = block.trim(shape, keep).map_err(damaged)?;
-            let queued = Queued {
-                block,
-                file,
-                used_rows: 0,
-            };
-            self.held_bytes += queued.cost_bytes();
-            self.queue.push_back(queued);
+        self.wake(stream);
+        self.queues[stream].take_in(number, frame)
+    }
+
+    fn has_room(&self, stream: usize) -> bool {
+        let claims = self
+            .queues
+            .iter()
+            .map(|it| it.frame_count().max(self.reserve_frames));
+        self.queues[stream].frame_count() < self.reserve_frames
+            || stream == self.driest && claims.sum::<usize>() < self.frames.frame_count()
+    }
+
+    fn pull(&mut self, stream: usize, post: &mut Post) -> Result<()> {
+        let most_bytes = self.frames.frame_bytes() as u64;
+        let Some((number, holder, pull)) = self.queues[stream].ask(most_bytes, self.sector_bytes)
+        else {
+            return Ok(());
+        };
+        self.pull_count += 1;
+        self.wake(stream);
+        if holder == self.me {
+            let read = pull.read(&self.files, self.frames.take());
+            self.reads.push_back(((stream, number), read));
+            post.stir();
+            return Ok(());
         }
-        if ends_extent {
-            if !extent.positions.is_empty() {
-                return Err(file.damaged());
-            }
-            self.due.pop_front();
-            self.parser.reset();
-        }
-        Ok(())
+        self.asked
+            .entry(holder)
+            .or_default()
+            .push_back((stream, number));
+        post.send(holder, Topic::Pull, &pull)
     }
 }

@@ -39,7 +39,7 @@ impl Relay {
 
     /// Gives `feed` what is left of the last window, and takes the next if it can. Then says
     /// whether there is one, or `None` if that is not known yet.
-    pub fn supply(&self, feed: &mut Feed) -> Option<bool> {
+    pub fn supply(&self, feed: &mut Feed) -> Result<Option<bool>> {
         let mut slot = self.slot.lock().unwrap();
         *slot = match mem::take(&mut *slot) {
             Slot::Decoded(window) => {
@@ -49,13 +49,13 @@ impl Relay {
             other => other,
         };
         if matches!(*slot, Slot::Empty) && Window::is_ready(feed) {
-            *slot = Window::take(feed, self.window_rows).map_or(Slot::Ended, Slot::Ready);
+            *slot = Window::take(feed, self.window_rows)?.map_or(Slot::Ended, Slot::Ready);
         }
-        match *slot {
+        Ok(match *slot {
             Slot::Ready(_) => Some(true),
             Slot::Ended => Some(false),
             _ => None,
-        }
+        })
     }
 
     /// Lends the next window to `decode`, if it is ready.

@@ -1,30 +1,35 @@
 //! A window of the merge: the blocks with the least first keys, among all streams of a feed.
 //!
 //! It ends at the first row of the least block left out, so no row before that can still arrive.
-//! A block that lies across the end goes back to its queue, and is decoded again next time.
+//! A block that lies across the end goes back to its queue, and is decoded again next time. That
+//! end rests on the first keys of the blocks left out, so they are checked with the window's own.
 
 use std::cmp::{Ordering, Reverse};
 use std::collections::binary_heap::{BinaryHeap, PeekMut};
+use std::mem;
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::Feed;
-use super::feed::Queued;
+use super::queue::Queued;
 use crate::error::Result;
 use crate::record::Shape;
-use crate::run::partition_point;
+use crate::run::{TASK_BLOCKS, partition_point};
+use crate::tasks;
 
 /// Blocks taken from a feed whose streams are sorted, and in the order of their runs.
 pub struct Window {
     shape: Shape,
     blocks: Vec<Vec<Queued>>,
+    /// The next block of each stream, unless an earlier window has checked it.
+    witnesses: Vec<Queued>,
     end: Option<Head>,
 }
 
 /// The first key of a stream's next block. It orders as rows do.
 struct Head {
     shape: Shape,
+    /// Its start, which nearly always decides.
+    prefix: u128,
     key: Vec<u8>,
     stream: usize,
 }
@@ -37,18 +42,18 @@ impl Window {
 
     /// Takes up to `most_rows`, enough for two blocks of each stream, from a feed that is ready.
     /// `None` once the feed is used up.
-    pub fn take(feed: &mut Feed, most_rows: usize) -> Option<Self> {
-        let streams = 0..feed.stream_count();
-        let mut heads: BinaryHeap<_> = streams
-            .clone()
-            .filter_map(|stream| Head::of(feed, stream))
-            .collect();
-        heads.peek()?;
-        let mut blocks: Vec<Vec<Queued>> = streams.map(|_| Vec::new()).collect();
+    pub fn take(feed: &mut Feed, most_rows: usize) -> Result<Option<Self>> {
+        let (shape, streams) = (feed.shape, 0..feed.stream_count());
+        let head = |stream| Some(Reverse(Head::new(shape, stream, feed.front(stream)?)));
+        let mut heads: BinaryHeap<_> = streams.clone().filter_map(head).collect();
+        if heads.is_empty() {
+            return Ok(None);
+        }
+        let mut blocks: Vec<Vec<Queued>> = streams.clone().map(|_| Vec::new()).collect();
         let mut row_count = 0;
         while let Some(mut least) = heads.peek_mut() {
             let stream = least.0.stream;
-            row_count += feed.front(stream)?.block.row_count();
+            row_count += feed.front(stream).map_or(0, |next| next.block.row_count());
             if row_count > most_rows {
                 break;
             }
@@ -56,21 +61,22 @@ impl Window {
                 feed.ran_dry(stream);
                 break;
             }
-            blocks[stream].extend(feed.pop(stream));
+            blocks[stream].extend(feed.pop(stream)?);
             match feed.front(stream) {
-                Some(next) => least
-                    .0
-                    .key
-                    .copy_from_slice(&next.block.first_row()[..feed.shape.key_bytes]),
+                Some(next) => least.0.move_to(next),
                 None => drop(PeekMut::pop(least)),
             }
         }
-        let end = heads.pop().map(|Reverse(head)| head);
-        Some(Self {
-            shape: feed.shape,
+        let witness = |stream| {
+            let next = feed.front(stream)?;
+            (!mem::replace(&mut next.is_checked, true)).then(|| next.clone())
+        };
+        Ok(Some(Self {
+            shape,
             blocks,
-            end,
-        })
+            witnesses: streams.filter_map(witness).collect(),
+            end: heads.pop().map(|Reverse(head)| head),
+        }))
     }
 
     /// Decodes the window into `rows` on all threads, and returns each stream's part of it.
@@ -80,17 +86,21 @@ impl Window {
         let mut rest = &mut *rows;
         let places = self.blocks.iter().flatten().map(|queued| {
             let place = rest.split_off_mut(..queued.block.row_count() * shape.row_bytes);
-            (queued, place.expect("the buffer holds a window"))
+            (queued, Some(place.expect("the buffer holds a window")))
         });
-        places
-            .collect::<Vec<_>>()
-            .into_par_iter()
-            .try_for_each(|(queued, place)| {
-                queued
-                    .block
-                    .decode_into(shape, place)
-                    .map_err(|_| queued.file.damaged())
-            })?;
+        let witnesses = self.witnesses.iter().map(|queued| (queued, None));
+        let mut places: Vec<_> = places.chain(witnesses).collect();
+        tasks::try_map(places.chunks_mut(TASK_BLOCKS), |places| {
+            places
+                .iter_mut()
+                .try_for_each(|(Queued { block, file, .. }, place)| {
+                    let outcome = match place {
+                        Some(place) => block.decode_into(shape, place),
+                        None => block.check(),
+                    };
+                    outcome.map_err(|_| file.damaged())
+                })
+        })?;
 
         let mut decoded = 0..0;
         let parts = (0..self.blocks.len()).map(|stream| {
@@ -140,22 +150,33 @@ impl Window {
             if let Some(queued) = blocks.pop_if(|last| last.used_rows < last.block.row_count()) {
                 feed.push_front(stream, queued);
             }
+            feed.wake(stream);
         }
     }
 }
 
 impl Head {
-    fn of(feed: &Feed, stream: usize) -> Option<Reverse<Self>> {
-        let shape = feed.shape;
-        let key = feed.front(stream)?.block.first_row()[..shape.key_bytes].to_vec();
-        Some(Reverse(Self { shape, key, stream }))
+    fn new(shape: Shape, stream: usize, next: &Queued) -> Self {
+        let key = next.block.first_row()[..shape.key_bytes].to_vec();
+        let prefix = shape.prefix(&key);
+        Self {
+            shape,
+            prefix,
+            key,
+            stream,
+        }
+    }
+
+    fn move_to(&mut self, next: &Queued) {
+        (self.key).copy_from_slice(&next.block.first_row()[..self.shape.key_bytes]);
+        self.prefix = self.shape.prefix(&self.key);
     }
 }
 
 impl Ord for Head {
     fn cmp(&self, other: &Self) -> Ordering {
-        self.shape
-            .compare(&self.key, &other.key)
+        (self.prefix.cmp(&other.prefix))
+            .then_with(|| self.shape.compare(&self.key, &other.key))
             .then(self.stream.cmp(&other.stream))
     }
 }

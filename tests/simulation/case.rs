@@ -11,6 +11,8 @@ use qmsort::{Format, Job, Mode, Splitters};
 use crate::network::OnDeath;
 
 pub const FOLDERS: [&str; 3] = ["/in", "/out", "/scratch"];
+/// The nodes' own disks. Each process is given one of them, and so sees no other.
+pub const LOCAL_DISKS: [&str; 4] = ["/disk0", "/disk1", "/disk2", "/disk3"];
 pub const OUTPUT: &str = "/out/sorted";
 
 /// What stays the same from launch to launch.
@@ -27,6 +29,8 @@ pub struct Case {
     pub inputs: Vec<PathBuf>,
     pub record_count: usize,
     pub checkpoint_dir: Option<PathBuf>,
+    /// How many of the local disks it uses.
+    pub disk_count: usize,
     pub grain: Grain,
 }
 
@@ -132,6 +136,7 @@ impl Case {
                 _ => random.usize(..30 * block_records),
             },
             checkpoint_dir: (random.u8(..3) == 0).then(|| "/scratch".into()),
+            disk_count: usize::from(random.u8(..4) == 0),
             grain,
         }
     }

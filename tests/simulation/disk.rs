@@ -71,8 +71,7 @@ impl Disk {
         &mut self.inodes[ino]
     }
 
-    /// A local one, since elsewhere the time on the wall paces the syncs.
-    pub fn filesystem(&self) -> Filesystem {
+    fn filesystem(&self) -> Filesystem {
         Filesystem {
             is_local: true,
             moves_stamps: self.moves_stamps,
@@ -269,6 +268,16 @@ impl Disk {
     pub fn swap(&mut self, path: &Path, bytes: &[u8]) {
         self.remove(self.name(path)).unwrap();
         self.put(path, bytes);
+    }
+
+    /// Empties a folder, durably.
+    pub fn wipe(&mut self, folder: &Path) {
+        let paths = self.walk().into_keys().rev();
+        for path in paths.filter(|path| path.starts_with(folder) && path != folder) {
+            let name = self.name(&path);
+            self.remove(name.clone()).unwrap();
+            self.sync_folder(name.0);
+        }
     }
 
     /// Edits a file or swaps it.

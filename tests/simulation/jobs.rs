@@ -15,7 +15,7 @@ use qmsort::internals::storage::Lane;
 use crate::scheduler::{give_way, may_give_way, spare_stack, take_stack};
 use crate::world::{Node, Pid};
 
-/// As many jobs of a lane are under way at once as the product has threads for.
+/// The jobs of a lane that are under way at once.
 const LANE_WIDTH: usize = 4;
 
 /// Who may run before a call.
@@ -83,7 +83,7 @@ impl Node {
     /// Runs one job up to its next shared turn. False if there is none.
     pub fn step_job(&self) -> bool {
         let under_way = self.jobs(|jobs| {
-            let mut counts = [0; 2];
+            let mut counts = [0; 3];
             let is_under_way = |&at: &usize| {
                 let count = &mut counts[jobs[at].0 as usize];
                 *count += 1;

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use qmsort::internals::storage::{Access, Filesystem, Handle, Lane, Mapping, Stat, Storage};
+use qmsort::internals::storage::{Access, Handle, Lane, Mapping, Stat, Storage};
 
 use crate::audit::is;
 use crate::disk::{Disk, Ino, Name};
@@ -218,6 +218,11 @@ impl Storage for Node {
         self.start_job(lane, job);
     }
 
+    /// Else the time on the wall would pace them.
+    fn has_dear_syncs(&self) -> bool {
+        false
+    }
+
     fn assist(&self) -> bool {
         self.await_job();
         true
@@ -306,11 +311,6 @@ impl Handle for OpenFile {
 
     fn prefetch(&self, _: Range<u64>) -> io::Result<()> {
         Ok(())
-    }
-
-    fn filesystem(&self) -> Filesystem {
-        self.node
-            .with(|world| world.shown(world.disk.stat(self.ino)).filesystem)
     }
 
     fn release(&self, _: Range<u64>) {}

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use qmsort::internals::checkpoint::{Manifest, decode, encode};
 
-use crate::case::{Setting, noise, pick};
+use crate::case::{LOCAL_DISKS, Setting, noise, pick};
 use crate::disk::Disk;
 use crate::site::{Launch, Rival, Site};
 use crate::story::Story;
@@ -30,13 +30,17 @@ pub enum Plot {
     SwappedInput,
     /// Every launch is asked to stop before it starts.
     AlwaysStopped,
+    /// The runs lie on several local disks, which every launch has, under other ranks.
+    SwappedDisks,
+    /// Launches, and the survivors of a death, may lack some of those disks, or find them empty.
+    LostDisks,
 }
 
 use Plot::*;
 
 impl Plot {
     /// Each, and how often it is played.
-    pub const WEIGHTS: [(Self, usize); 14] = [
+    pub const WEIGHTS: [(Self, usize); 16] = [
         (OnlyCrashes, 4),
         (PowerCuts, 4),
         (FailingCalls, 6),
@@ -51,13 +55,15 @@ impl Plot {
         (SecondSort, 2),
         (SwappedInput, 1),
         (AlwaysStopped, 1),
+        (SwappedDisks, 2),
+        (LostDisks, 3),
     ];
 
     /// Whether what a log holds stays good.
     pub fn keeps_commits(self) -> bool {
         !matches!(
             self,
-            FailingCalls | DamageBetweenLaunches | DamageDuringLaunches
+            FailingCalls | DamageBetweenLaunches | DamageDuringLaunches | LostDisks
         ) && !self.has_other_jobs()
     }
 
@@ -106,6 +112,7 @@ impl Story {
             ChangingInput => disk.damage(".log", random),
             UnstampedEdits => self.edit_subtly(Disk::put),
             TouchedInput => disk.replace(&case.inputs[0], &inputs[0], random),
+            LostDisks if random.bool() => disk.wipe(pick(random, &LOCAL_DISKS).as_ref()),
             NewerFormat => self.refuse_newer_format(setting),
             _ => {}
         }

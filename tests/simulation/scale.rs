@@ -32,6 +32,7 @@ fn sort(ranks: usize, records_per_rank: usize) -> Vec<Usage> {
         inputs: vec!["/in/values".into()],
         record_count: ranks * records_per_rank,
         checkpoint_dir: None,
+        disk_count: 0,
         grain: Grain {
             block_bytes: 64,
             sector_bytes: 16,

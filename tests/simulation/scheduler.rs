@@ -48,6 +48,7 @@ pub fn run(world: World, jobs: &[Job], grain: Grain) -> (World, Vec<Outcome>) {
             let process = &locked.processes[pid];
             let mut job = jobs[process.group].clone();
             job.stop = process.stop.clone();
+            job.local_scratch = process.local_disk.map(Into::into);
             let world = world.clone();
             let (node, seed) = (Node { world, pid }, locked.random.u64(..));
             coroutines.push(Some(start(node, job, grain, seed)));

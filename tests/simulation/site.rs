@@ -12,7 +12,7 @@ use qmsort::{Event, Report, Result, Splitters};
 
 use crate::audit::{Audit, Ledger};
 use crate::cache::Caches;
-use crate::case::{Case, FOLDERS, OUTPUT, Setting, noise};
+use crate::case::{Case, FOLDERS, LOCAL_DISKS, OUTPUT, Setting, noise};
 use crate::disk::Disk;
 use crate::fault::{Blow, Fault, Tally};
 use crate::flaw::Flaw;
@@ -37,6 +37,9 @@ pub struct Site {
     /// Whether another job, or this one on other input, may have a checkpoint here too.
     pub has_other_jobs: bool,
     pub had_power_cut: bool,
+    /// Whether runs may come back that were given up, with the disk that they are on.
+    pub loses_disks: bool,
+    absent_disks: Vec<&'static str>,
     most_ranks: usize,
     pub trace: u64,
     /// What has happened, for whoever looks into a failure.
@@ -89,7 +92,7 @@ impl Launch {
 
 impl Site {
     pub fn new(case: Case, inputs: Vec<Vec<u8>>, mut random: Rng) -> Self {
-        let mut disk = Disk::new(&FOLDERS);
+        let mut disk = Disk::new(&[&FOLDERS[..], &LOCAL_DISKS].concat());
         for bystander in ["/out/qm-0.part", "/scratch/other.runs"] {
             disk.put(bystander.as_ref(), &[]);
         }
@@ -115,6 +118,8 @@ impl Site {
             flaw: None,
             has_other_jobs: false,
             had_power_cut: false,
+            loses_disks: false,
+            absent_disks: Vec::new(),
             most_ranks: 0,
             trace: 0,
             diary: Arc::default(),
@@ -159,6 +164,11 @@ impl Site {
             outcome
         });
         let (outcome, _rival) = (agreed.next().unwrap(), agreed.next());
+        // A job cannot clean the disks of nodes that it does not have.
+        let finishers = (world.processes.iter().zip(&outcomes)).filter(|(_, it)| it.is_some());
+        let reached: Vec<_> = finishers.filter_map(|(it, _)| it.local_disk).collect();
+        self.absent_disks = world.local_disks.clone();
+        self.absent_disks.retain(|disk| !reached.contains(disk));
         let ending = Ending {
             outcome,
             struck: world.struck,
@@ -188,6 +198,8 @@ impl Site {
         let caches = mem::take(&mut self.caches);
         let mut world = World::new(self.random.fork(), disk, caches, audit);
         world.flaw = self.flaw;
+        world.local_disks = LOCAL_DISKS[..self.case.disk_count].to_vec();
+        self.random.shuffle(&mut world.local_disks);
         // Far beyond what any launch that ends has been seen to make.
         world.most_calls = 1_000_000 * ranks as u64;
         world.faults = launch.faults;
@@ -211,7 +223,7 @@ impl Site {
         let input_bytes: usize = self.inputs.iter().map(Vec::len).sum();
         let larger = input_bytes.max(self.audit.right[0].len());
         let block_bytes = self.case.grain.block_bytes;
-        (block_bytes >= Case::ROOMY_BLOCK_BYTES && !self.has_other_jobs)
+        (block_bytes >= Case::ROOMY_BLOCK_BYTES && !self.has_other_jobs && !self.loses_disks)
             .then_some(larger * 26 / 10 + self.most_ranks * 8 * block_bytes)
     }
 
@@ -258,6 +270,9 @@ impl Site {
 
     /// Checks that only the output is new, that it has the old one's mode, and that it is durable.
     pub fn check_finished(&mut self) {
+        for disk in &self.absent_disks {
+            self.disk.wipe(disk.as_ref());
+        }
         let names = |files: &BTreeMap<PathBuf, usize>| -> Vec<PathBuf> {
             let names = files.keys().filter(|path| *path != Path::new(OUTPUT));
             names.cloned().collect()

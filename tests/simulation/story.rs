@@ -10,10 +10,11 @@ use fastrand::Rng;
 use qmsort::ErrorKind;
 
 use crate::audit::Ledger;
-use crate::case::{Case, OUTPUT, Setting, pick};
+use crate::case::{Case, LOCAL_DISKS, OUTPUT, Setting, pick};
 use crate::disk::Disk;
 use crate::fault::{Blow, Content, Fault, Tally};
 use crate::flaw::Flaw;
+use crate::network::OnDeath;
 use crate::plot::Plot::{self, *};
 use crate::site::{Ending, Launch, Site};
 
@@ -69,20 +70,32 @@ pub fn set_up(seed: u64, plot: Option<Plot>) -> (Site, Plot) {
         !(plot.writes_input() && case.is_in_place())
             && (!is_large || case.record_count * case.record_bytes > PARTLY_SAMPLED_BYTES)
     };
-    let case = iter::repeat_with(|| Case::random(&mut random))
+    let mut case = iter::repeat_with(|| Case::random(&mut random))
         .find(fits)
         .unwrap();
+    if matches!(plot, SwappedDisks | LostDisks) {
+        case.disk_count = random.usize(2..=LOCAL_DISKS.len());
+    }
     let inputs = case.generate(&mut random);
     let mut site = Site::new(case, inputs, random);
     site.disk.moves_stamps = plot != UnstampedEdits && site.random.u8(..6) > 0;
     (site, plot)
 }
 
+fn random_setting(site: &mut Site, plot: Plot) -> Setting {
+    let mut setting = site.case.random_setting(&mut site.random);
+    if plot == SwappedDisks {
+        (setting.ranks, setting.on_death) =
+            (setting.ranks.max(site.case.disk_count), OnDeath::Exit);
+    }
+    setting
+}
+
 /// Panics if an invariant is broken.
 fn tell(mut site: Site, plot: Plot) -> u64 {
     let (case, moves_stamps) = (&site.case, site.disk.moves_stamps);
     site.note(format!("{plot:?}, moves_stamps: {moves_stamps}, {case:?}"));
-    let setting = case.random_setting(&mut site.random);
+    let setting = random_setting(&mut site, plot);
     let mut rehearsal = site.clone();
     let ending = rehearsal.run(Launch::undisturbed(setting));
     rehearsal.check_report(&ending.outcome.unwrap().unwrap(), setting);
@@ -90,6 +103,7 @@ fn tell(mut site: Site, plot: Plot) -> u64 {
 
     site.audit.ledger.take_if(|_| !plot.keeps_commits());
     site.has_other_jobs = plot.has_other_jobs();
+    site.loses_disks = plot == LostDisks;
     let mut story = Story {
         site,
         plot,
@@ -151,7 +165,7 @@ impl Story {
 
     fn next_setting(&mut self, setting: Setting) -> Setting {
         match self.site.random.bool() {
-            true => self.site.case.random_setting(&mut self.site.random),
+            true => random_setting(&mut self.site, self.plot),
             false => setting,
         }
     }
@@ -240,14 +254,19 @@ impl Story {
         let struck = |is: fn(&Blow) -> bool| ending.struck.iter().any(is);
         let has_death = struck(|blow| matches!(blow, Blow::Death | Blow::DeathElsewhere));
         let has_error = struck(|it| matches!(it, Blow::Error | Blow::DiskFull | Blow::FalseError));
-        let is_damaged = matches!(self.plot, DamageBetweenLaunches | DamageDuringLaunches);
+        let is_damaged = matches!(
+            self.plot,
+            DamageBetweenLaunches | DamageDuringLaunches | LostDisks
+        );
         for notice in &ending.notices {
             let has_cause = match notice {
                 _ if notice.contains("died") => has_death,
                 _ if notice.contains("is left") => has_error || has_death || ending.was_killed(),
                 _ if notice.contains("missing or damaged") && self.site.had_power_cut => true,
                 _ if notice.contains("other input") => {
-                    self.site.has_other_jobs || self.site.case.is_in_place()
+                    // A power cut may bring back the manifest of the sort before.
+                    let is_back = self.plot == SwappedInput && self.site.had_power_cut;
+                    self.site.has_other_jobs || self.site.case.is_in_place() || is_back
                 }
                 _ => is_damaged || self.site.has_other_jobs,
             };

@@ -29,6 +29,8 @@ pub struct World {
     pub random: Rng,
     pub disk: Disk,
     pub caches: Caches,
+    /// The disks that new processes get, in turn.
+    pub local_disks: Vec<&'static str>,
     pub flaw: Option<Flaw>,
     pub audit: Audit,
     pub processes: Vec<Process>,
@@ -54,6 +56,8 @@ pub struct Process {
     pub is_alive: bool,
     /// Whether the checkpoint folder is hidden from it.
     pub is_blind: bool,
+    /// Its node's own disk, if the job uses them.
+    pub local_disk: Option<&'static str>,
     pub view: View,
     /// The name that it has made since it last synced a folder.
     pub named: Option<Synced>,
@@ -82,6 +86,7 @@ impl World {
             random,
             disk,
             caches,
+            local_disks: Vec::new(),
             flaw: None,
             audit,
             processes: Vec::new(),
@@ -105,6 +110,7 @@ impl World {
             group,
             is_alive: true,
             is_blind: false,
+            local_disk: self.local_disks.iter().copied().cycle().nth(pid),
             view: self.caches.place(&mut self.random),
             named: None,
             zeal: pick(

@@ -73,7 +73,8 @@ int ftruncate64(int fd, off64_t size) {
     return fails_on("ftruncate", fd, "", 0) ? -1 : REAL(ftruncate64)(fd, size);
 }
 
-int fdatasync(int fd) { return fails_on("fsync", fd, "", 0) ? -1 : REAL(fdatasync)(fd); }
+/* A kill loses nothing unsynced. Real syncs may be slow, and would be spaced out past the cues. */
+int fdatasync(int fd) { return fails_on("fsync", fd, "", 0) ? -1 : 0; }
 
 int close(int fd) { return fails_on("close", fd, "", 0) ? -1 : REAL(close)(fd); }
 

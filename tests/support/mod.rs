@@ -234,6 +234,18 @@ impl Folder {
         self.start(command, arguments).finish()
     }
 
+    /// Asserts that `command` ends with `status`, and says `phrase`.
+    #[track_caller]
+    pub fn expect(&self, command: Command, arguments: &str, status: i32, phrase: &str) {
+        self.run(command, arguments).ends_with(status).says(phrase);
+    }
+
+    /// The same for qmverify.
+    #[track_caller]
+    pub fn verify(&self, arguments: &str, status: i32, phrase: &str) {
+        self.expect(Command::new(QMVERIFY), arguments, status, phrase);
+    }
+
     /// Runs qmsort on so many ranks, or without a launcher for 0.
     #[track_caller]
     pub fn sort(&self, ranks: usize, arguments: &str) -> Outcome {

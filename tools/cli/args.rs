@@ -54,9 +54,13 @@ pub struct SortArgs {
     #[arg(short = 'T', long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
     checkpoint_dir: Option<PathBuf>,
 
-    /// Exchange rounds between ranks. More rounds mean fewer connections, but each writes and reads the data again
-    #[arg(long, value_name = "N", value_parser = parse_count, default_value = "2", help_heading = "Ranks")]
-    rounds: usize,
+    /// Keep the sorted runs in this folder on each node's own disk, which spares the shared filesystem
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, help_heading = "Resources")]
+    local_scratch: Option<PathBuf>,
+
+    /// Exchange rounds between ranks. More rounds mean fewer connections, but each writes and reads the data again [default: the fewest with at most 64 partners each; 1 up to 65 ranks]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = "Ranks")]
+    rounds: Option<usize>,
 
     /// How the output is divided among the ranks
     #[arg(
@@ -163,7 +167,9 @@ impl SortArgs {
         (job.inputs_from, job.force) = (self.inputs_from.clone(), self.force);
         job.format = self.format.clone().into();
         (job.memory_bytes, job.threads) = (self.memory, self.threads);
-        (job.checkpoint_dir, job.rounds) = (self.checkpoint_dir.clone(), self.rounds);
+        job.checkpoint_dir = self.checkpoint_dir.clone();
+        job.local_scratch = self.local_scratch.clone();
+        job.rounds = self.rounds.unwrap_or(job.rounds);
         job.splitters = match self.splitters {
             SplitterRule::Exact => Splitters::Exact,
             SplitterRule::FirstRank => Splitters::FirstRank,

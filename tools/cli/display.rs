@@ -9,6 +9,7 @@ use indicatif::{BinaryBytes, HumanCount};
 
 use super::args::Progress;
 use super::launch::is_launched;
+use crate::internals::cluster::dimensions;
 use crate::{Event, Job, Mode, Report, Stage};
 
 /// A log gets a line for each tenth of the job, but a short job does not fill it.
@@ -26,6 +27,7 @@ pub struct Display {
     progress: Progress,
     is_quiet: bool,
     counts_keys: bool,
+    most_rounds: usize,
     state: Mutex<State>,
 }
 
@@ -56,6 +58,7 @@ impl Display {
             },
             is_quiet,
             counts_keys: matches!(job.format.mode, Mode::Unique | Mode::Count),
+            most_rounds: job.rounds,
             state: Mutex::new(State {
                 introduced: false,
                 planned_at: now,
@@ -84,12 +87,13 @@ impl Display {
                         describe(records, &reading, assumed),
                         BinaryBytes(memory_bytes),
                     );
+                    let exchange = describe_exchange(ranks, self.most_rounds);
                     let (ranks, threads) = (
                         counted(ranks as u64, "rank"),
                         counted(threads as u64, "thread"),
                     );
                     state.say(&format!(
-                        "sorting {}: {what} on {ranks} of {threads} and up to {memory} of memory",
+                        "sorting {}: {what} on {ranks} of {threads} and up to {memory} of memory{exchange}",
                         self.inputs
                     ));
                 }
@@ -219,6 +223,17 @@ fn reaches_a_terminal() -> bool {
     stderr.is_some_and(|path| {
         path.starts_with("/dev/pts") || path.to_string_lossy().starts_with("/dev/tty")
     })
+}
+
+/// The hypercube's shape, as the end of the first line.
+fn describe_exchange(ranks: usize, most_rounds: usize) -> String {
+    let cube = dimensions(ranks, most_rounds);
+    let sizes: Vec<_> = cube.iter().map(|it| it.size.to_string()).collect();
+    match (ranks, cube.len()) {
+        (1, _) => String::new(),
+        (_, 1) => format!(", exchanging in 1 round of all {ranks}"),
+        (_, rounds) => format!(", exchanging in {rounds} rounds as {}", sizes.join("x")),
+    }
 }
 
 fn describe(records: u64, reading: &str, assumed: bool) -> String {

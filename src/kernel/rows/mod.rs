@@ -12,7 +12,7 @@ use std::cmp::Ordering;
 use std::ops::Range;
 
 use fearless_simd::Level;
-use rayon::prelude::*;
+use rayon::slice::ParallelSliceMut;
 
 pub use self::access::Rows;
 use self::access::{AHEAD, Bits};
@@ -24,6 +24,7 @@ use super::words::{self, Start};
 use crate::error::Result;
 use crate::record::Shape;
 use crate::simd::prefetch;
+use crate::tasks;
 
 /// Rows in a task, and in a piece of a merge: its tags fit one grid.
 const TASK_ROWS: usize = 1 << 14;
@@ -99,15 +100,15 @@ impl Rows<'_> {
     }
 
     fn order_all(self, tags: &mut Tags) {
-        let tasks = tags.tags.par_chunks_mut(TASK_ROWS).enumerate();
-        tasks.for_each(|(task, tags)| number(tags, task * TASK_ROWS));
+        let parts = tags.tags.chunks_mut(TASK_ROWS).enumerate();
+        tasks::each(parts, |(task, tags)| number(tags, task * TASK_ROWS));
         self.order(tags, 0, 0);
     }
 
     fn gather_all(self, tags: &[u64], sorted: &mut [u8]) {
-        let places = sorted.par_chunks_mut(self.task_rows() * self.shape.row_bytes);
-        let tasks = tags.par_chunks(self.task_rows()).zip(places);
-        tasks.for_each(|(tags, place)| self.fetch_and_gather(tags, place));
+        let places = sorted.chunks_mut(self.task_rows() * self.shape.row_bytes);
+        let parts = tags.chunks(self.task_rows()).zip(places);
+        tasks::each(parts, |(tags, place)| self.fetch_and_gather(tags, place));
     }
 
     /// Gathers a piece that is in cache, whose sorted tags hold these `bits`.
@@ -206,15 +207,16 @@ impl Rows<'_> {
         let bit = if is_one_task {
             shared_bits(tags)
         } else {
-            tags.par_chunks(TASK_ROWS).map(shared_bits).min()?
+            tasks::map(tags.chunks(TASK_ROWS), shared_bits)
+                .into_iter()
+                .min()?
         };
         if bit == 8 * self.shape.key_bytes {
             return None;
         } else if is_one_task {
             self.retag(tags, bit);
         } else {
-            let tasks = tags.par_chunks_mut(TASK_ROWS);
-            tasks.for_each(|tags| self.retag(tags, bit));
+            tasks::each(tags.chunks_mut(TASK_ROWS), |tags| self.retag(tags, bit));
         }
         Some(bit)
     }
@@ -224,7 +226,7 @@ impl Rows<'_> {
         let len = tags.tags.len();
         if let Some(cut) = self.cut_between_ties(tags.tags) {
             let (lower, upper) = tags.split(cut);
-            rayon::join(
+            tasks::join(
                 || self.break_ties(lower, known, round),
                 || self.break_ties(upper, known, round),
             );

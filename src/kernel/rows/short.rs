@@ -7,7 +7,6 @@ use std::cmp::Ordering;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
-use rayon::prelude::*;
 
 use super::access::splice;
 use super::scratch::{Piece, Tags};
@@ -17,8 +16,9 @@ use crate::kernel::Slabs;
 use crate::kernel::pieces::Output;
 use crate::kernel::words::{self, Buckets};
 use crate::record::Shape;
+use crate::tasks;
 
-/// The buckets that take turns in one stage, which therefore stays in cache.
+/// The most buckets that take turns in one stage, which therefore stays in cache.
 const TASK_BUCKETS: usize = 8;
 
 /// Heads that differ in no more bits than this may be too few to fill the buckets evenly.
@@ -42,7 +42,7 @@ pub fn sort<const N: usize>(
     let Some(groups) = buckets.slabs(slabs.row_count) else {
         let places = buckets.places(buckets.all(), room.as_chunks_mut().0);
         let collect = |(bucket, place)| buckets.collect(bucket, place);
-        places.into_par_iter().for_each(collect);
+        tasks::each(places, collect);
         drop(buckets);
         return Rows::new(level, shape, room).sort(rows, scratch, slabs);
     };
@@ -55,28 +55,26 @@ pub fn sort<const N: usize>(
             row_bytes: N,
         };
         let mut places = buckets.places(slab, sorted.as_chunks_mut().0);
-        let mut tasks = Vec::new();
-        for places in places.chunks_mut(TASK_BUCKETS) {
+        let per_task = (places.len() / rayon::current_num_threads() / 2).clamp(1, TASK_BUCKETS);
+        let mut groups = Vec::new();
+        for places in places.chunks_mut(per_task) {
             let longest = places.iter().map(|(_, place)| place.len()).max();
             let stage;
             (stage, rest) = rest.split(longest.unwrap_or(0));
-            tasks.push((places, stage));
+            groups.push((places, stage));
         }
-        tasks
-            .into_par_iter()
-            .with_max_len(1)
-            .for_each(|(places, mut stage)| {
-                for (bucket, place) in places {
-                    let staged = &mut stage.sorted.as_chunks_mut().0[..place.len()];
-                    buckets.collect(*bucket, staged);
-                    let piece = Piece {
-                        tags: stage.tags.range(0..place.len()),
-                        sorted: place.as_flattened_mut(),
-                        row_bytes: N,
-                    };
-                    Rows::new(level, shape, cast_slice(staged)).sort_piece(piece);
-                }
-            });
+        tasks::each(groups, |(places, mut stage)| {
+            for (bucket, place) in places {
+                let staged = &mut stage.sorted.as_chunks_mut().0[..place.len()];
+                buckets.collect(*bucket, staged);
+                let piece = Piece {
+                    tags: stage.tags.range(0..place.len()),
+                    sorted: place.as_flattened_mut(),
+                    row_bytes: N,
+                };
+                Rows::new(level, shape, cast_slice(staged)).sort_piece(piece);
+            }
+        });
         (slabs.sink)(sorted)?;
     }
     Ok(())
@@ -84,11 +82,14 @@ pub fn sort<const N: usize>(
 
 fn are_in_order<const N: usize>(shape: Shape, rows: &[[u8; N]]) -> bool {
     let prefix = prefix_of::<N>(shape);
-    rows.par_windows(2)
-        .all(|pair| match prefix(pair[0]).cmp(&prefix(pair[1])) {
-            Ordering::Equal if shape.key_bytes > 16 => shape.compare(&pair[0], &pair[1]).is_le(),
-            order => order.is_le(),
-        })
+    let in_order = |&[a, b]: &[[u8; N]; 2]| match prefix(a).cmp(&prefix(b)) {
+        Ordering::Equal if shape.key_bytes > 16 => shape.compare(&a, &b).is_le(),
+        order => order.is_le(),
+    };
+    let starts = (0..rows.len()).step_by(TASK_ROWS);
+    tasks::all(starts, |start| {
+        rows[start..].array_windows().take(TASK_ROWS).all(in_order)
+    })
 }
 
 /// Partitions by the *head*, the first 8 bytes of the key. Narrow heads are filled up from the
@@ -109,8 +110,8 @@ fn partition<'a, const N: usize>(
             move |row: [u8; N]| u64::from_be_bytes(std::array::from_fn(|at| row[at])) >> beyond_key;
         return Buckets::new(level, head, None, rows, index);
     }
-    let tasks = rows.par_chunks(TASK_ROWS).map(differences);
-    let shared = halves(tasks.reduce(|| 0, |a, b| a | b)).map(|bits| bits.leading_zeros() as usize);
+    let each = tasks::map(rows.chunks(TASK_ROWS), differences).into_iter();
+    let shared = halves(each.fold(0, |a, b| a | b)).map(|bits| bits.leading_zeros() as usize);
     let key = move |row| splice(halves(prefix(row)), shared[0], shared[1].min(63));
     Buckets::new(level, key, None, rows, index)
 }

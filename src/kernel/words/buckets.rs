@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use fearless_simd::Level;
-use rayon::prelude::*;
 
 use super::classify::Classifier;
 use super::key::Key;
 use super::partition::{Item, MAX_STRIPE_LEN, Stripe, index_len};
 use super::{local, take};
+use crate::simd::prefetch_all;
+use crate::tasks;
 
 /// The buckets of a chunk. Each keeps its items in the order that they came in.
 pub struct Buckets<'a, T> {
@@ -29,20 +30,21 @@ impl<'a, T: Item> Buckets<'a, T> {
         let unsorted = source.as_deref().unwrap_or(items);
         let classifier = Classifier::for_keys(level, items.len(), &|at| key(unsorted[at]));
         let share = items.len().div_ceil(rayon::current_num_threads());
-        let mut tasks = Vec::new();
+        let mut shares = Vec::new();
         for items in items.chunks_mut(share.clamp(local::capacity::<T>(), MAX_STRIPE_LEN)) {
             let source = source.as_mut().map(|source| take(source, items.len()));
             let index = take(&mut index, index_len::<T>(items.len()));
-            tasks.push((source, items, index));
+            shares.push((source, items, index));
         }
-        let stripes: Vec<_> = tasks
-            .into_par_iter()
-            .map(|(source, items, index)| {
-                Stripe::partition(level, &classifier, key, source, items, index)
-            })
-            .collect();
-        let len = |bucket| stripes.iter().map(|stripe| stripe.len(bucket)).sum();
-        let lens = (0..classifier.bucket_count()).map(len).collect();
+        let stripes = tasks::map(shares, |(source, items, index)| {
+            Stripe::partition(level, &classifier, key, source, items, index)
+        });
+        let mut lens = vec![0; classifier.bucket_count()];
+        for stripe in &stripes {
+            (0..)
+                .zip(&mut lens)
+                .for_each(|(bucket, len)| *len += stripe.len(bucket));
+        }
         Self { stripes, lens }
     }
 
@@ -86,16 +88,25 @@ impl<'a, T: Item> Buckets<'a, T> {
 
     /// Fills `place` with the items of `bucket`: on this thread alone if they fit its cache.
     pub fn collect(&self, bucket: usize, mut place: &mut [T]) {
-        let is_small = place.len() <= local::capacity::<T>();
-        let shares = self
-            .stripes
-            .iter()
-            .map(|stripe| (stripe, take(&mut place, stripe.len(bucket))));
-        let collect = |(stripe, share): (&Stripe<T>, _)| stripe.collect(bucket, share);
-        if is_small {
-            shares.for_each(collect);
-        } else {
-            shares.collect::<Vec<_>>().into_par_iter().for_each(collect);
+        if place.len() <= local::capacity::<T>() {
+            return gather(self.stripes.iter().flat_map(|it| it.pieces(bucket)), place);
         }
+        let shares =
+            (self.stripes.iter()).map(|stripe| (stripe, take(&mut place, stripe.len(bucket))));
+        tasks::each(shares, |(stripe, share)| {
+            gather(stripe.pieces(bucket), share)
+        });
     }
+}
+
+/// Copies short, scattered `pieces` to `place`, end to end.
+fn gather<'a, T: Item>(pieces: impl Iterator<Item = &'a [T]> + Clone, mut place: &mut [T]) {
+    /// Pieces on their way from memory.
+    const IN_FLIGHT: usize = 6;
+    let mut ahead = pieces.clone();
+    ahead.by_ref().take(IN_FLIGHT).for_each(prefetch_all);
+    pieces.for_each(|piece| {
+        prefetch_all(ahead.next().unwrap_or_default());
+        take(&mut place, piece.len()).copy_from_slice(piece);
+    });
 }

@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::local;
 use crate::simd::Word;
+use crate::tasks;
 
 /// Words in a task: enough to pay for clearing and adding up 65,536 counters.
 const TASK_LEN: usize = 1 << 20;
@@ -44,7 +43,7 @@ fn are_few<W: Word>(words: &[W]) -> bool {
 /// For each value, how many of the words in `parts` are no greater.
 fn ends<W: Word>(words: &[W], parts: &[Range<usize>]) -> Vec<usize> {
     let totals = std::sync::Mutex::new(vec![0; 1 << W::BITS]);
-    tasks(words, parts).par_iter().for_each(|slices| {
+    tasks::each(groups(words, parts), |slices| {
         local::with_arena(|arena: &mut [u32]| {
             let counts = &mut arena[..1 << W::BITS];
             counts.fill(0);
@@ -64,10 +63,9 @@ fn ends<W: Word>(words: &[W], parts: &[Range<usize>]) -> Vec<usize> {
 }
 
 fn write<W: Word>(ends: &[usize], sorted: &mut [W]) {
-    sorted
-        .par_chunks_mut(TASK_LEN)
-        .enumerate()
-        .for_each(|(task, mut place)| {
+    tasks::each(
+        sorted.chunks_mut(TASK_LEN).enumerate(),
+        |(task, mut place)| {
             let mut start = task * TASK_LEN;
             let mut value = ends.partition_point(|&end| end <= start);
             while !place.is_empty() {
@@ -76,11 +74,12 @@ fn write<W: Word>(ends: &[usize], sorted: &mut [W]) {
                 start += count;
                 value += 1;
             }
-        });
+        },
+    );
 }
 
 /// Groups the parts into tasks of one to two times [`TASK_LEN`] words, and a last, shorter one.
-fn tasks<'a, W>(words: &'a [W], parts: &[Range<usize>]) -> Vec<Vec<&'a [W]>> {
+fn groups<'a, W>(words: &'a [W], parts: &[Range<usize>]) -> Vec<Vec<&'a [W]>> {
     let mut tasks = Vec::new();
     let (mut task, mut len) = (Vec::new(), 0);
     for slice in parts

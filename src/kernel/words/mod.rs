@@ -20,7 +20,6 @@ use std::ops::Range;
 
 use bytemuck::cast_slice_mut;
 use fearless_simd::Level;
-use rayon::prelude::*;
 
 pub use self::buckets::Buckets;
 pub use self::key::Key;
@@ -29,6 +28,7 @@ pub use self::partition::index_len;
 use super::Slabs;
 use crate::error::Result;
 use crate::simd::dispatch;
+use crate::tasks;
 
 /// Keys in a task that only scans or copies: enough to hide the cost of a task.
 const SCAN_LEN: usize = 1 << 15;
@@ -57,10 +57,8 @@ pub fn sort<K: Key>(
     }
     if make_ascending(level, if in_place { sorted } else { spare }) {
         if !in_place {
-            let tasks = sorted
-                .par_chunks_mut(SCAN_LEN)
-                .zip(spare.par_chunks(SCAN_LEN));
-            tasks.for_each(|(place, keys)| place.copy_from_slice(keys));
+            let pairs = sorted.chunks_mut(SCAN_LEN).zip(spare.chunks(SCAN_LEN));
+            tasks::each(pairs, |(place, keys)| place.copy_from_slice(keys));
         }
     } else {
         let source = in_place.then_some(&mut *sorted);
@@ -110,10 +108,8 @@ fn make_ascending<K: Key>(level: Level, keys: &mut [K]) -> bool {
         return false;
     }
     let (front, back) = keys.split_at_mut(keys.len() / 2);
-    let tasks = front
-        .par_chunks_mut(SCAN_LEN)
-        .zip(back.par_rchunks_mut(SCAN_LEN));
-    tasks.for_each(|(front, back)| {
+    let pairs = front.chunks_mut(SCAN_LEN).zip(back.rchunks_mut(SCAN_LEN));
+    tasks::each(pairs, |(front, back)| {
         let pairs = front.iter_mut().zip(back.iter_mut().rev());
         pairs.for_each(|(a, b)| std::mem::swap(a, b));
     });
@@ -130,10 +126,11 @@ fn is_monotonic<K: Key>(level: Level, keys: &[K], in_order: impl Fn(K, K) -> boo
         }
         count == 0
     }
-    let tasks = keys
-        .par_chunks(SCAN_LEN)
-        .zip(keys[1..].par_chunks(SCAN_LEN));
-    tasks.all(|(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)))
+    let pairs = keys.chunks(SCAN_LEN).zip(keys[1..].chunks(SCAN_LEN));
+    tasks::all(
+        pairs,
+        |(firsts, seconds)| dispatch!(level, _ => all(firsts, seconds, &in_order)),
+    )
 }
 
 /// Moves every bucket to its place, which frees the chunk's memory, and returns their lengths.
@@ -149,8 +146,7 @@ fn sort_small_buckets<K: Key>(
     slab: Range<usize>,
     sorted: &mut [K],
 ) {
-    let places = buckets.places(slab, sorted).into_par_iter();
-    places.with_max_len(1).for_each(|(bucket, place)| {
+    tasks::each(buckets.places(slab, sorted), |(bucket, place)| {
         if place.len() <= local::capacity::<K>() {
             local::sort(level, place, |stage, _| buckets.collect(bucket, stage));
         } else {
@@ -166,23 +162,20 @@ fn sort_large_buckets<K: Key>(
     mut sorted: &mut [K],
     mut index: &mut [u32],
 ) {
-    let mut tasks = Vec::new();
+    let mut large = Vec::new();
     for &len in lens {
         let bucket = take(&mut sorted, len);
         if len > local::capacity::<K>() {
-            tasks.push((
+            large.push((
                 take(&mut spare, len),
                 bucket,
                 take(&mut index, index_len::<K>(len)),
             ));
         }
     }
-    tasks
-        .into_par_iter()
-        .with_max_len(1)
-        .for_each(|(spare, bucket, index)| {
-            sort(level, Start::InPlace, spare, bucket, index);
-        });
+    tasks::each(large, |(spare, bucket, index)| {
+        sort(level, Start::InPlace, spare, bucket, index);
+    });
 }
 
 /// Splits `count` items off the front of `items`.

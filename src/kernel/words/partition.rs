@@ -13,7 +13,7 @@ use fearless_simd::Level;
 use super::classify::{Classifier, MAX_BUCKETS};
 use super::key::Key;
 use super::local;
-use crate::simd::{LINE_BYTES, prefetch, prefetch_ahead, prefetch_all, unroll};
+use crate::simd::{LINE_BYTES, prefetch, prefetch_ahead, unroll};
 
 /// What a partition moves: a word, or a short row.
 pub trait Item: Pod + Send + Sync {}
@@ -114,22 +114,13 @@ impl<'a, T: Item> Stripe<'a, T> {
         batches.len() * self.batch_len + rest.len()
     }
 
-    /// Fills `place` with the items of `bucket`.
-    pub fn collect(&self, bucket: usize, place: &mut [T]) {
-        /// Batches on their way from memory.
-        const IN_FLIGHT: usize = 6;
+    /// The items of `bucket`, batch by batch.
+    pub fn pieces(&self, bucket: usize) -> impl Iterator<Item = &[T]> + Clone {
         let Bucket { batches, rest } = self.buckets[bucket].clone();
         let batch =
             |&number: &u32| &self.items[number as usize * self.batch_len..][..self.batch_len];
         let batches = self.batches[batches].iter().map(batch);
-        let mut ahead = batches.clone();
-        ahead.by_ref().take(IN_FLIGHT).for_each(prefetch_all);
-        let (whole, back) = place.split_at_mut(place.len() - rest.len());
-        back.copy_from_slice(&self.items[rest]);
-        for (place, batch) in whole.chunks_exact_mut(self.batch_len).zip(batches) {
-            prefetch_all(ahead.next().unwrap_or_default());
-            place.copy_from_slice(batch);
-        }
+        batches.chain([&self.items[rest]])
     }
 }
 
@@ -275,8 +266,8 @@ mod tests {
             &mut index,
         );
         let sorted_bucket = |bucket| {
-            let mut keys = vec![0; stripe.len(bucket)];
-            stripe.collect(bucket, &mut keys);
+            let mut keys: Vec<_> = stripe.pieces(bucket).flatten().copied().collect();
+            assert_eq!(keys.len(), stripe.len(bucket));
             keys.sort_unstable();
             keys
         };

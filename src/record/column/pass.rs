@@ -1,6 +1,7 @@
 //! One column's way through a tile of records or rows.
 
 use super::unsigned::Unsigned;
+use crate::copy::with_constant;
 use crate::simd::{CHOSEN, dispatch};
 
 /// The bytes from one record or row to the next.
@@ -62,28 +63,44 @@ impl Pass<'_> {
     /// Makes a `U` of each item of the source, which is an integer of `N` bytes.
     #[inline(always)]
     pub fn widen<const N: usize, U: Unsigned>(self, big_endian: [bool; 2], flip: u64) {
-        let targets = self.target.chunks_exact_mut(self.strides.target);
-        for (source, target) in self.source.as_chunks::<N>().0.iter().zip(targets) {
-            let mut bytes = [0; 8];
-            bytes[..N].copy_from_slice(source);
-            let value = swap_if::<N>(big_endian[0], u64::from_le_bytes(bytes));
-            let key = U::truncate((value ^ flip).into());
+        let widen = move |bytes: [u8; 8], target: &mut [u8]| {
+            let value = u64::from_le_bytes(bytes) & u64::MAX >> (64 - 8 * N);
+            let key = U::truncate((swap_if::<N>(big_endian[0], value) ^ flip).into());
             let key = if big_endian[1] { key.swap() } else { key };
             key.store(&mut target[..size_of::<U>()]);
+        };
+        // One load of 8 bytes beats two or three of fewer. The last items have too few after them.
+        let (loads, stride) = (self.source.array_windows().step_by(N), self.strides.target);
+        let (most, last) = self.target.split_at_mut(loads.len() * stride);
+        let rest = self.source[loads.len() * N..].chunks_exact(N);
+        with_constant!(stride in [4, 8] => {
+            (loads.zip(most.chunks_exact_mut(stride))).for_each(|(&bytes, row)| widen(bytes, row))
+        });
+        for (source, target) in rest.zip(last.chunks_exact_mut(stride)) {
+            let mut bytes = [0; 8];
+            bytes[..N].copy_from_slice(source);
+            widen(bytes, target);
         }
     }
 
     /// Undoes [`Self::widen`].
     #[inline(always)]
     pub fn narrow<const N: usize, U: Unsigned>(self, big_endian: [bool; 2], flip: u64) {
-        let targets = self.target.chunks_exact_mut(self.strides.target);
-        for (source, target) in self.source.chunks_exact(self.strides.source).zip(targets) {
+        let narrow = move |source: &[u8], target: &mut [u8]| {
             let key = U::load(&source[..size_of::<U>()]);
             let mut bytes = [0; 8];
             if big_endian[0] { key.swap() } else { key }.store(&mut bytes[..size_of::<U>()]);
             let value = swap_if::<N>(big_endian[1], u64::from_le_bytes(bytes) ^ flip);
             target[..N].copy_from_slice(&value.to_le_bytes()[..N]);
+        };
+        let Strides { source, target } = self.strides;
+        if (source, target) != (size_of::<U>(), N) {
+            let bytes = self.source.chunks_exact(source);
+            return (bytes.zip(self.target.chunks_exact_mut(target)))
+                .for_each(|it| narrow(it.0, it.1));
         }
+        let sources = self.source.chunks_exact(size_of::<U>());
+        (sources.zip(self.target.chunks_exact_mut(N))).for_each(|it| narrow(it.0, it.1));
     }
 }
 

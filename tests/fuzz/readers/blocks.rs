@@ -1,5 +1,6 @@
 //! Blocks: the parser and every codec.
 
+use bytes::Bytes;
 use qmsort::internals::kernel;
 use qmsort::internals::record::Shape;
 use qmsort::internals::run::Parser;
@@ -29,7 +30,7 @@ pub fn blocks(data: &[u8]) -> bool {
 
     let mut parser = Parser::new(shape, MOST_ROWS);
     let stored = seal(row_count, &packed);
-    let mut pieces = stored.chunks(piece_bytes);
+    let mut pieces = stored.chunks(piece_bytes).map(Bytes::copy_from_slice);
     let block = pieces.find_map(|mut piece| parser.next(&mut piece).transpose());
     let block = block.expect("the whole block has arrived");
     let decoded = block.and_then(|block| {
@@ -48,7 +49,7 @@ pub fn blocks(data: &[u8]) -> bool {
 fn assert_padding_hides_no_block(shape: Shape, block: &[u8]) {
     let mut three = block.repeat(3);
     three[..2].copy_from_slice(&(block.len() as u16).to_le_bytes());
-    let (mut parser, mut bytes) = (Parser::new(shape, MOST_ROWS), &three[..]);
+    let (mut parser, mut bytes) = (Parser::new(shape, MOST_ROWS), Bytes::from(three));
     assert!(parser.next(&mut bytes).is_err() || parser.next(&mut bytes).is_err());
 }
 

@@ -46,7 +46,7 @@ pub fn index(data: &[u8]) -> bool {
     let folder = temporary_folder();
     std::fs::write(folder.path().join(FILE.to_string()), stored).unwrap();
 
-    let files = Files::new(&DISK, folder.path().to_owned());
+    let files = Files::new(&DISK, vec![folder.path().to_owned()]);
     let mut reader = Reader::new(files, shape, BLOCK_ROWS, 1 << 10);
     let mut is_sound = true;
     for (position, row) in (FIRST_POSITION..).zip(rows.chunks(shape.row_bytes)) {
