@@ -22,8 +22,8 @@ pub struct Error {
 pub enum ErrorKind {
     /// The options are wrong, whatever the files hold.
     Usage,
-    /// The job failed. Its checkpoint is kept, and the output is untouched, unless the text says
-    /// that only the report could not be written.
+    /// The job failed. Its checkpoint is kept if a rerun can use it. The output is untouched, unless
+    /// the text says that only the report could not be written.
     Failed,
     /// The job was asked to stop, and has saved its work.
     Stopped,
@@ -35,6 +35,10 @@ pub(crate) enum Cause {
     /// A rank died.
     RankLost,
     Usage,
+    /// The inputs cannot give what was asked, so no saved work is of use.
+    Futile,
+    /// The reader of stdout wants no more.
+    Unwanted,
     Failed,
     Stopped,
     /// The file of runs of this name is missing, or fails a check.
@@ -73,6 +77,11 @@ impl Error {
     #[doc(hidden)]
     pub fn rank_lost() -> Self {
         Self::new(Cause::RankLost, "a rank died").advise("run the same command again")
+    }
+
+    /// The same, for a job that no rerun on these inputs could finish.
+    pub(crate) fn futile(self) -> Self {
+        Self::new(Cause::Futile, self.message)
     }
 
     pub(crate) fn outdated() -> Self {

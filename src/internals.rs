@@ -5,7 +5,7 @@ pub mod budget {
 }
 
 pub mod checkpoint {
-    pub use crate::checkpoint::{Commit, Manifest, decode, encode};
+    pub use crate::checkpoint::{Commit, LISTING, Manifest, decode, encode, part_name};
 }
 
 pub mod cluster {
@@ -38,16 +38,20 @@ pub mod list {
 }
 
 pub mod record {
-    pub use crate::record::{Class, Field, Header, MAX_RECORD_BYTES, Npy, Reading, Shape};
+    pub use crate::record::{Class, Field, Header, Lots, MAX_RECORD_BYTES, Npy, Reading, Shape};
 }
 
 pub mod run {
     pub use crate::run::{Attempt, Entry, FileId, Files, Parser, Pivot, Reader, Slice, Tie};
 }
 
+pub mod source {
+    pub use crate::source::{Kind, Means, Stream};
+}
+
 pub mod storage {
     pub use crate::storage::{
         Access, AnyStorage, Buffer, Disk, File, Filesystem, Frames, Handle, Lane, Mapping, Stat,
-        Storage, checksum, exit_on_bus_error, if_present,
+        Storage, Store, checksum, exit_on_bus_error, if_present, is_stdio, name_of_input,
     };
 }

@@ -52,10 +52,13 @@ pub fn all<I: Send>(mut items: impl Iterator<Item = I>, holds: impl Fn(I) -> boo
 }
 
 /// Runs two tasks side by side.
-pub fn join(first: impl FnOnce() + Send, second: impl FnOnce() + Send) {
+pub fn join<A: Send, B: Send>(
+    first: impl FnOnce() -> A + Send,
+    second: impl FnOnce() -> B + Send,
+) -> (A, B) {
     fork(|is_timed| {
         let (first, second) = rayon::join(|| time(is_timed, first), || time(is_timed, second));
-        ((), first.1.beside(second.1))
+        ((first.0, second.0), first.1.beside(second.1))
     })
 }
 
@@ -140,7 +143,7 @@ mod tests {
     fn a_chain_has_only_the_longest_of_the_tasks_that_run_side_by_side() {
         let ((), Cost { work, chain }) = time(true, || {
             step();
-            each(0..40, |_| join(step, step));
+            map(0..40, |_| join(step, step));
             step();
         });
         assert!(chain >= 3 * STEP && work >= chain + 79 * STEP);

@@ -1,7 +1,6 @@
 """Real numpy saves the inputs and judges the outputs. numpy.rs runs this in an empty folder."""
 
 import bz2
-import gzip
 import lzma
 import os
 import subprocess
@@ -184,7 +183,7 @@ class Refusals(Case):
         np.savetxt("in.txt", array)
         self.refused("zip", "in.npz")
         self.refused("text", "-t", "u8", "in.txt")
-        for name, module in [("gzip", gzip), ("bzip2", bz2), ("xz", lzma)]:
+        for name, module in [("bzip2", bz2), ("xz", lzma)]:
             Path("packed").write_bytes(module.compress(array.tobytes()))
             self.refused(name, "-t", "u8", "packed")
 

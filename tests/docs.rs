@@ -3,9 +3,8 @@
 
 mod support;
 
+use std::fs;
 use std::path::Path;
-use std::process::Command;
-use std::{env, fs};
 
 use support::{Folder, QMSORT};
 
@@ -18,11 +17,6 @@ fn the_manuals_commands_work() {
     if !programs.join("examples/sort_file").exists() {
         return support::skip("the examples are not built: run `cargo build --examples`");
     }
-    let path = format!(
-        "{0}:{0}/examples:{1}",
-        programs.display(),
-        env::var("PATH").unwrap()
-    );
     let pages = fs::read_dir(root.join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
@@ -33,19 +27,8 @@ fn the_manuals_commands_work() {
     {
         let (text, folder) = (fs::read_to_string(page).unwrap(), Folder::new());
         for block in text.split("```sh\n").skip(1) {
-            let mut shell = Command::new("bash");
-            shell
-                .args(["-euxc", block.split("```").next().unwrap()])
-                .env("PATH", &path);
-            shell.envs(
-                [
-                    "OMPI_ALLOW_RUN_AS_ROOT",
-                    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
-                    "OMPI_MCA_rmaps_base_oversubscribe",
-                ]
-                .map(|name| (name, "1")),
-            );
-            folder.run(shell, "").succeeds();
+            let lines = block.split("```").next().unwrap();
+            folder.shell(&format!("set -x\n{lines}")).succeeds();
             block_count += 1;
         }
     }

@@ -43,6 +43,25 @@ fn two_gibibytes_sort_in_32_mebibytes() {
 }
 
 #[test]
+#[ignore = "sorts 10 GiB"]
+fn a_stream_of_ten_gibibytes_sorts_in_128_mebibytes() {
+    let folder = generated("--size 1G -t u64");
+    let stream = "for n in $(seq 10); do cat in; done";
+    folder
+        .shell(&format!(
+            "{stream} | qmsort -t u64 -S 128M --count --report report.json - out"
+        ))
+        .succeeds();
+    folder
+        .shell("qmverify -t u64 --count --min-count 10 out")
+        .succeeds();
+    assert_eq!(folder.report()["output_records"], 1 << 27);
+    let peak_bytes = folder.per_rank("peak_rss_bytes")[0];
+    println!("a peak of {} MiB", peak_bytes >> 20);
+    assert!(peak_bytes <= 160 << 20);
+}
+
+#[test]
 #[ignore = "sorts 4 GiB"]
 fn a_job_that_is_killed_every_two_seconds_finishes_within_its_scratch() {
     let folder = generated("--size 4G -t u64");

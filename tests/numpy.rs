@@ -63,3 +63,15 @@ fn raw_values_of_any_width_give_numpys_answers() {
 fn following_the_advice_of_a_refusal_gives_numpys_answer() {
     run("numpy_advice.py", "Advice");
 }
+
+#[cfg(feature = "mpi")]
+#[test]
+fn streams_merges_sums_and_parts_give_numpys_answers_in_every_pair() {
+    run("numpy_stage.py", "Pairs");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
+fn a_shuffle_is_uniform_and_depends_only_on_its_seed() {
+    run("numpy_stage.py", "Shuffle");
+}

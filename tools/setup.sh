@@ -97,7 +97,7 @@ build) for_build ;;
 ulfm) for_build && for_ulfm ;;
 test)
     for_build
-    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2 acl
+    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2 acl zstd
     for_ulfm
     pip_install numpy snakemake
     ;;
@@ -115,7 +115,7 @@ lint)
     ;;
 bench)
     for_build
-    apt_install libstxxl-dev libhwy-dev
+    apt_install libstxxl-dev libhwy-dev zstd
     for_ulfm
     pip_install numpy duckdb pyarrow mpi4py mpsort
     ;;

@@ -12,10 +12,10 @@ use serde::Deserialize;
 use super::lines::is_damaged;
 use super::local::Finds;
 use super::manifest::Unfinished;
-use super::{Commit, Manifest, Place, Saved, decode, encode};
+use super::{Commit, Manifest, Place, Saved, decode, encode, parts};
 use crate::error::{Context, Error, Result};
 use crate::run::{Attempt, FileId, Slice};
-use crate::storage::{Access, AnyStorage, File, fingerprint, if_present, look};
+use crate::storage::{Access, AnyStorage, File, Store, fingerprint, if_present, look};
 
 const MANIFEST: &str = "qm-manifest";
 pub(super) const LOCK: &str = "qm-lock";
@@ -63,7 +63,7 @@ impl Folder {
 
     /// Whether the output is the file that `manifest` has marked as finished.
     pub fn has_published(&self, manifest: &Manifest) -> Result<bool> {
-        let stat = look(&self.storage, self.place.output())?;
+        let stat = look(&self.storage, &self.place.marked(self.place.output()))?;
         Ok(stat.is_some_and(|stat| Some(stat.mark()) == manifest.mark))
     }
 
@@ -84,7 +84,7 @@ impl Folder {
             return Err(Error::failed(cause)
                 .advise("resume it with the newer qmsort, or delete that folder to start again"));
         }
-        Ok(decode::<Manifest>(&text).find(|manifest| manifest.record_count().is_some()))
+        Ok(decode::<Manifest>(&text).find(|manifest| manifest.position_count().is_some()))
     }
 
     /// Replaces the manifest, durably.
@@ -223,7 +223,14 @@ impl Folder {
     /// Makes the unfinished output if it is missing, and removes any other of this checkpoint's.
     pub fn stage(&self, unfinished: &Unfinished) -> Result<()> {
         self.remove_unfinished(Some(unfinished))?;
-        self.create(unfinished.path()).map(drop)
+        if !self.place.is_folder {
+            return self.create(unfinished.path()).map(drop);
+        }
+        match self.storage.create_folder(unfinished.path()) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            made => made.cannot("write", unfinished.path())?,
+        }
+        self.sync(self.staging())
     }
 
     /// Brings the unfinished output along to a retry in another working folder, if a rename can.
@@ -241,7 +248,7 @@ impl Folder {
     /// Removes an unfinished output that a try in another working folder left.
     pub fn discard(&self, unfinished: &Unfinished) {
         if let Some(old) = self.elsewhere(unfinished) {
-            self.storage.remove(old).ok();
+            self.remove_file(old).ok();
         }
     }
 
@@ -268,10 +275,14 @@ impl Folder {
         self.remove_file(&self.file(MANIFEST))
     }
 
+    /// Or a folder of parts.
     fn remove_file(&self, path: &Path) -> Result<()> {
-        if_present(self.storage.remove(path))
-            .map(drop)
-            .cannot("remove", path)
+        match if_present(self.storage.remove(path)) {
+            Err(error) if error.kind() == ErrorKind::IsADirectory => {
+                parts::remove(&self.storage, path)
+            }
+            removed => removed.map(drop).cannot("remove", path),
+        }
     }
 
     /// Removes the checkpoint, its lock and the folder.

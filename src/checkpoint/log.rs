@@ -10,7 +10,7 @@ use super::{Folder, Round, Stretch, encode};
 use crate::error::Result;
 use crate::run::{Attempt, Run, Slice};
 use crate::source::Chunk;
-use crate::storage::File;
+use crate::storage::{File, Store};
 
 /// One line of a log.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,7 +18,7 @@ use crate::storage::File;
 pub enum Commit {
     /// A chunk of the input was read.
     Chunk(Chunk),
-    /// A chunk was read again, and held the same.
+    /// A chunk was read, but not to be sorted: again, to count it, or to check its order.
     Checked(Chunk),
     /// A run was formed or compacted.
     Run(Run),

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::Layout;
-use crate::source::{Sample, Survey};
+use crate::record::{Format, Layout};
+use crate::source::{Axis, Kind, Sample, Survey};
 use crate::storage::{Stamp, digest};
 
 /// The job that a checkpoint belongs to.
@@ -33,6 +33,9 @@ pub struct Manifest {
     pub unfinished: Unfinished,
     /// The finished output, from just before its rename.
     pub mark: Option<Stamp>,
+    /// From then on, the records in the input and in the output.
+    #[serde(default)]
+    pub counts: Option<(u64, u64)>,
 }
 
 impl Manifest {
@@ -45,14 +48,18 @@ impl Manifest {
         digest(stamps.iter().copied()) == self.stamp.unwrap_or_else(listed)
     }
 
-    /// The records of the inputs. `None` if no job could have these sizes and offsets.
-    pub(super) fn record_count(&self) -> Option<u64> {
-        let (sizes, offsets) = (&self.sample.sizes, &self.meaning.data_offsets);
-        let record_bytes = self.meaning.layout.record_bytes() as u64;
-        (sizes.len() == offsets.len()).then_some(())?;
-        (sizes.iter().zip(offsets)).try_fold(0u64, |count, (size, &offset)| {
-            let end = size.saturating_sub(self.meaning.input_trailer_bytes);
-            count.checked_add(end.checked_sub(offset)? / record_bytes)
+    /// The positions of the inputs. `None` if no job could have these sizes and offsets.
+    pub(super) fn position_count(&self) -> Option<u64> {
+        let (sizes, meaning) = (&self.sample.sizes, &self.meaning);
+        let record_bytes = meaning.layout.record_bytes();
+        (sizes.len() == meaning.data_offsets.len()).then_some(())?;
+        let mut inputs = sizes.iter().zip(&meaning.data_offsets).enumerate();
+        inputs.try_fold(0u64, |count, (input, (size, &offset))| {
+            let end = size.saturating_sub(meaning.input_trailer_bytes);
+            count.checked_add(match meaning.streams.binary_search(&input) {
+                Ok(_) => Axis::slot_len(sizes.len(), record_bytes),
+                Err(_) => end.checked_sub(offset)? / record_bytes as u64,
+            })
         })
     }
 }
@@ -72,6 +79,15 @@ pub struct Meaning {
     /// What follows the output's records.
     #[serde(default)]
     pub trailer_bytes: u64,
+    /// The numbers of the inputs that are streams.
+    #[serde(default)]
+    pub streams: Vec<usize>,
+    /// Whether the inputs are taken to be in order.
+    #[serde(default)]
+    pub merge: bool,
+    /// The files of the output, if it is a folder.
+    #[serde(default)]
+    pub parts: Option<usize>,
 }
 
 impl Meaning {
@@ -80,23 +96,27 @@ impl Meaning {
         self.layout == other.layout
             && self.data_offsets == other.data_offsets
             && self.input_trailer_bytes == other.input_trailer_bytes
+            && self.streams == other.streams
     }
 
     /// The part of a reading that a checkpoint depends on.
-    pub fn of(survey: &Survey) -> Self {
-        let (reading, sizes) = (&survey.reading, &survey.sample.sizes);
-        let trailers = (sizes.iter().zip(&reading.data)).map(|(size, data)| size - data.end);
+    pub fn of(survey: &Survey, format: &Format) -> Self {
+        let reading = &survey.reading;
+        let is_stream = |&input: &usize| survey.kinds[input] != Kind::Mapped;
         Self {
             layout: reading.layout.clone(),
             data_offsets: reading.data.iter().map(|data| data.start).collect(),
-            input_trailer_bytes: trailers.max().unwrap_or(0),
+            input_trailer_bytes: format.trailer_bytes.unwrap_or(0),
             trailer_bytes: reading.trailer_bytes,
             header_bytes: reading.header.len_bytes(),
+            streams: (0..survey.kinds.len()).filter(is_stream).collect(),
+            merge: format.merge,
+            parts: format.parts,
         }
     }
 }
 
-/// The file that becomes the output.
+/// The file or folder that becomes the output.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unfinished {
     /// Drawn at random. Only journal entries that carry it count.

@@ -12,12 +12,14 @@ mod local;
 mod log;
 mod manifest;
 mod open;
+mod parts;
 mod place;
 mod recheck;
 mod round;
 mod saved;
 mod stretch;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -27,6 +29,7 @@ pub use lines::{decode, encode};
 pub use log::{Commit, Written};
 pub use manifest::Manifest;
 pub use open::Tenure;
+pub use parts::{LISTING, check_holds_parts, part_name};
 pub use place::Place;
 pub use saved::{Saved, gaps, total, unsorted};
 pub use stretch::{Order, Stretch, join};
@@ -39,7 +42,7 @@ use crate::error::Result;
 use crate::launch::Launch;
 use crate::run::{Attempt, FileId, Files, Run};
 use crate::source::Chunk;
-use crate::storage::{Access, File, Frames, Writer};
+use crate::storage::{File, Frames, Store, Writer};
 
 /// One rank's end of the checkpoint, for one attempt.
 pub struct Checkpoint<'a> {
@@ -70,7 +73,12 @@ impl Checkpoint<'_> {
     }
 
     /// A writer of `file` whose commits go to this rank's log.
-    pub fn writer(&self, file: File, ahead_bytes: u64, frames: &Frames) -> Writer<Commit> {
+    pub fn writer(
+        &self,
+        file: Box<dyn Store>,
+        ahead_bytes: u64,
+        frames: &Frames,
+    ) -> Writer<Commit> {
         let (storage, log) = (&self.launch.storage, self.log.clone());
         let append = move |commits: Vec<Commit>| log.append(&commits);
         Writer::new(storage, file, ahead_bytes, frames.clone(), append)
@@ -95,10 +103,14 @@ impl Checkpoint<'_> {
         )
     }
 
-    /// Opens the unfinished output.
-    pub fn unfinished(&self, access: Access) -> Result<File> {
-        let path = self.manifest.unfinished.path();
-        File::open(&self.launch.storage, path, access)
+    /// Where the unfinished output lies.
+    pub fn unfinished(&self) -> &Path {
+        self.manifest.unfinished.path()
+    }
+
+    /// The records in the input and in the output, if an earlier attempt has noted them.
+    pub fn counts(&self) -> Option<(u64, u64)> {
+        self.manifest.counts
     }
 
     /// The id that its lines in the journal carry.

@@ -25,6 +25,8 @@ pub struct Tenure {
     pub is_heir: bool,
     /// The file whose damage ended the last attempt.
     pub damaged_file: Option<FileId>,
+    /// Where the checkpoint lies, once this launch has made it its own.
+    pub place: Option<Place>,
     /// On rank 0.
     pub(super) lock: Option<File>,
 }
@@ -62,7 +64,7 @@ impl<'a> Checkpoint<'a> {
                 Found::Work(manifest, saved, number) => (manifest, saved, number),
                 Found::Published(manifest) => (manifest, Saved::default(), 0),
                 Found::Anothers => {
-                    place.folder = place.spare.take().expect("it has a spare");
+                    place.move_to_spare();
                     continue;
                 }
             };
@@ -89,17 +91,18 @@ impl<'a> Checkpoint<'a> {
             if change.is_none() {
                 checkpoint.adopt(&source.survey, rank)?;
                 checkpoint.join(tenure, rank)?;
+                tenure.place = Some(place);
                 let (saved, sector_bytes) = (&checkpoint.saved, launch.grain.sector_bytes);
                 let adopt =
                     |local: &Folder| local.make().and_then(|()| local.trim(saved, sector_bytes));
                 return checkpoint.on_each_node(adopt, rank).map(|()| checkpoint);
             }
             let (folder, manifest) = (&checkpoint.folder, &checkpoint.manifest);
-            let Some(spare) = place.spare.take_if(|_| folder.is_anothers(manifest)) else {
+            if !folder.is_anothers(manifest) {
                 rank.lead(|| give_up(launch, folder, Some(manifest), OTHER_INPUT))?;
                 return Err(Error::outdated());
-            };
-            place.folder = spare;
+            }
+            place.move_to_spare();
         }
     }
 
@@ -108,11 +111,14 @@ impl<'a> Checkpoint<'a> {
         let (launch, folder) = (self.launch, &self.folder);
         let (manifest, saved) = (&mut self.manifest, &mut self.saved);
         let unfinished = rank.lead(|| {
-            let (here, meaning) = (folder.fetch(&manifest.unfinished), Meaning::of(survey));
+            let (here, meaning) = (
+                folder.fetch(&manifest.unfinished),
+                Meaning::of(survey, &launch.job.format),
+            );
             let stat = look(&launch.storage, here.path())?;
             // The merge would restore the length of a file that was cut, and so hide the cut.
             let end = saved.journal.iter().map(|it| it.written.bytes.end).max();
-            let is_here = stat.map(|stat| stat.size_bytes) >= end;
+            let is_here = stat.is_some_and(|it| it.is_folder() || Some(it.size_bytes) >= end);
             let is_written = end.is_some() && meaning == manifest.meaning;
             if saved.has_losses || is_written && !is_here {
                 let part = format!("part of the checkpoint in {}", folder.path().display());
@@ -177,13 +183,16 @@ fn find(
             rival.delete(Some(lock))?;
         }
         tenure.lock = match folder.claim(tenure.is_heir) {
+            Err(_) if launch.job.prints() && folder.place.spare.is_some() => {
+                return Ok(Found::Anothers);
+            }
             Err(_) if folder.manifest()?.is_some_and(|it| folder.is_anothers(&it)) => {
                 return Ok(Found::Anothers);
             }
             claimed => Some(claimed?),
         };
     }
-    let meaning = Meaning::of(survey);
+    let meaning = Meaning::of(survey, &launch.job.format);
     let has_this_meaning = |found: &Manifest| {
         found.meaning == meaning
             || found.arguments == launch.job.format.arguments()
@@ -230,6 +239,7 @@ fn find(
         block_rows: Some(block_rows),
         unfinished: folder.name_unfinished(launch.draw()),
         mark: None,
+        counts: None,
     };
     Ok(Found::Work(fresh, Saved::default(), 0))
 }

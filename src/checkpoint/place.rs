@@ -1,15 +1,17 @@
 //! Where a job's checkpoint and its unfinished output lie.
 
 use std::ffi::OsString;
+use std::mem;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::parts::LISTING;
 use crate::error::{Context, Result};
 use crate::launch::Launch;
-use crate::source::Sample;
-use crate::storage::{checksum, digest, fingerprint};
+use crate::source::{Kind, Survey};
+use crate::storage::{checksum, digest, fingerprint, on_this_node};
 
 /// Absolute paths, with links followed. A `PathBuf` could be sent only if it were UTF-8.
 #[derive(Clone, Serialize, Deserialize)]
@@ -20,6 +22,8 @@ pub struct Place {
     pub(super) spare: Option<OsString>,
     /// Where the unfinished output lies: on the output's filesystem, so that a rename can move it.
     pub(super) staging: OsString,
+    /// Whether the output is a folder of parts.
+    pub(super) is_folder: bool,
     /// Whether the output is the input.
     pub is_in_place: bool,
     /// Whether what it holds must outlast a power cut.
@@ -29,18 +33,27 @@ pub struct Place {
 impl Place {
     /// Beside the output. Under `-T` it is named from the inputs, so that a retry from another
     /// working folder finds it.
-    pub fn find(launch: &Launch, sample: &Sample, is_in_place: bool) -> Result<Self> {
-        let Launch { job, storage, .. } = launch;
-        let output = storage.resolve(&job.output).cannot("write", &job.output)?;
+    pub fn find(launch: &Launch, survey: &Survey, is_in_place: bool) -> Result<Self> {
+        let (Launch { job, storage, .. }, sample) = (launch, &survey.sample);
+        let output = match job.prints() {
+            true => stand_in(launch, tag_of_printing(launch, survey))?,
+            false => storage.resolve(&job.output).cannot("write", &job.output)?,
+        };
         let folder = output.with_added_extension("qmsort").into_os_string();
         let mut place = Self {
             output: output.into(),
             staging: folder.clone(),
             folder,
             spare: None,
+            is_folder: job.format.parts.is_some(),
             is_in_place,
             is_durable: true,
         };
+        if job.prints() {
+            let spare = stand_in(launch, launch.draw())?.with_added_extension("qmsort");
+            place.spare = Some(spare.into());
+            return Ok(place);
+        }
         let Some(parent) = &job.checkpoint_dir else {
             return Ok(place);
         };
@@ -65,6 +78,14 @@ impl Place {
         Ok(place)
     }
 
+    /// Leaves its folder to another job.
+    pub(super) fn move_to_spare(&mut self) {
+        let old = mem::replace(&mut self.folder, self.spare.take().expect("it has a spare"));
+        if self.staging == old {
+            self.staging = self.folder.clone();
+        }
+    }
+
     /// The place of its runs in a node's `scratch` folder. Other jobs may use that too.
     pub(super) fn within(&self, scratch: &Path) -> Self {
         let tag = fingerprint(self.folder.as_bytes(), 0, 8);
@@ -81,8 +102,41 @@ impl Place {
         self.output.as_ref()
     }
 
+    /// The file whose mark tells the finished output at `path`.
+    pub(super) fn marked(&self, path: &Path) -> PathBuf {
+        match self.is_folder {
+            true => path.join(LISTING),
+            false => path.to_owned(),
+        }
+    }
+
     /// The output's folder.
     pub(super) fn beside(&self) -> &Path {
         self.output().parent().unwrap_or(self.output())
+    }
+}
+
+/// The name that stdout has, for want of a path: in the working folder, if that can be written.
+fn stand_in(launch: &Launch, tag: u64) -> Result<PathBuf> {
+    let (name, storage) = (format!("stdout.{tag:016x}"), &launch.storage);
+    let folder = match &launch.job.checkpoint_dir {
+        Some(folder) => folder.clone(),
+        None if storage.check_writable(name.as_ref()).is_ok() => ".".into(),
+        None => std::env::temp_dir(),
+    };
+    storage
+        .resolve(&folder.join(name))
+        .cannot("keep a checkpoint in", &folder)
+}
+
+/// Tells apart the jobs that print. Those that read pipes look alike, so that each clears away what a
+/// killed one has left; but only on one node, where a lock surely tells whether that one still runs.
+fn tag_of_printing(launch: &Launch, survey: &Survey) -> u64 {
+    match survey.has(Kind::Pipe) {
+        true => checksum(on_this_node("".as_ref()).as_os_str().as_bytes()).into(),
+        false => digest([
+            survey.sample.checksum,
+            checksum(launch.job.format.arguments().as_bytes()).into(),
+        ]),
     }
 }

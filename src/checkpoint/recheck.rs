@@ -12,7 +12,7 @@ use crate::cluster::Rank;
 use crate::error::{Error, Result};
 use crate::job::stopped;
 use crate::source::{Chunk, Source};
-use crate::storage::{Access, Frames};
+use crate::storage::{Frames, Store};
 
 impl Checkpoint<'_> {
     /// Fails if the input no longer holds what was sorted. A new link or mode moves a stamp too, so
@@ -46,8 +46,8 @@ impl Checkpoint<'_> {
         if doubtful.is_empty() {
             return Ok(None);
         }
-        let is_stopping = || stamps.is_some() && self.launch.job.is_stopping();
-        let look = |chunk: &Chunk| source.look(chunk.input.clone());
+        let is_stopping = || stamps.is_some() && self.launch.is_stopping();
+        let look = |chunk: &Chunk| source.look(chunk);
         let seen = share_out(&doubtful, is_stopping, look, rank)?;
         let first_stamps = stamps.unwrap_or(&source.survey.stamps);
         let checked = rank.lead(|| {
@@ -77,9 +77,29 @@ impl Checkpoint<'_> {
         }
     }
 
-    /// Reads back what earlier launches wrote. A range that one of them has read back comes last,
+    /// Logs the chunks that `read` gives for each of `items`, which give no run.
+    pub fn read_each<T: Sync>(
+        &mut self,
+        items: &[T],
+        read: impl Fn(&T) -> Result<Vec<Chunk>> + Sync,
+        rank: &mut Rank,
+    ) -> Result<()> {
+        let seen = share_out(items, || self.launch.is_stopping(), read, rank)?;
+        let chunks = Vec::from_iter(seen.iter().flatten().flatten().cloned());
+        let commits: Vec<_> = chunks.iter().cloned().map(Commit::Checked).collect();
+        rank.lead(|| self.log.append(&commits))?;
+        self.saved.chunks.extend(chunks);
+        seen.iter().all(Option::is_some).ok_or_else(stopped)
+    }
+
+    /// Reads back what earlier launches wrote to the output, which it may `open`. A range that one of them has read back comes last,
     /// and is passed over if the job is to stop: else a job of short launches would never end.
-    pub fn read_back(&self, frames: &Frames, rank: &mut Rank) -> Result<()> {
+    pub fn read_back(
+        &self,
+        open: impl FnOnce() -> Result<Box<dyn Store>>,
+        frames: &Frames,
+        rank: &mut Rank,
+    ) -> Result<()> {
         let is_earlier =
             |entry: &&Journaled| entry.reader.unwrap_or(entry.writer).launch != self.attempt.launch;
         let mut earlier: Vec<_> = self.saved.journal.iter().filter(is_earlier).collect();
@@ -87,12 +107,12 @@ impl Checkpoint<'_> {
             return Ok(());
         }
         earlier.sort_by_key(|entry| entry.reader);
-        let file = self.unfinished(Access::Stream)?;
+        let file = open()?;
         let page_bytes = self.launch.grain.page_bytes;
         let is_sound = |Journaled { written, .. }: &&Journaled| {
             Ok(file.fingerprint(written.bytes.clone(), page_bytes, frames)? == written.fingerprint)
         };
-        let verdicts = share_out(&earlier, || self.launch.job.is_stopping(), is_sound, rank)?;
+        let verdicts = share_out(&earlier, || self.launch.is_stopping(), is_sound, rank)?;
         let mut each = earlier.iter().zip(&verdicts);
         let commits = each.clone().filter_map(|(entry, &verdict)| {
             Some(Commit::ReadBack(entry.written.clone(), verdict?))

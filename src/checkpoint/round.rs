@@ -23,6 +23,8 @@ struct Outline {
     input: Range<u64>,
     level: u32,
     row_count: u64,
+    #[serde(default)]
+    is_final: bool,
 }
 
 impl Round {
@@ -32,6 +34,7 @@ impl Round {
             input: run.input.clone(),
             level: run.level,
             row_count: run.row_count(),
+            is_final: run.is_final,
         };
         let runs = runs.iter().map(outline).collect();
         Self { serial, runs }
@@ -54,9 +57,10 @@ impl Round {
         }
         let runs = self.runs.into_iter().filter_map(|outline| {
             let run = Run {
-                slices: by_run.remove(&outline.input.start)?,
+                slices: by_run.remove(&outline.input.start).unwrap_or_default(),
                 input: outline.input,
                 level: outline.level,
+                is_final: outline.is_final,
             };
             (run.row_count() == outline.row_count).then_some(run)
         });

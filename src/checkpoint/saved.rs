@@ -7,6 +7,7 @@ use std::ops::Range;
 use rangemap::RangeSet;
 use serde::{Deserialize, Serialize};
 
+use super::manifest::Meaning;
 use super::stretch::arrange;
 use super::{Commit, Manifest, Order, Stretch, Written, join};
 use crate::record::Mode;
@@ -51,11 +52,12 @@ impl Saved {
         manifest: &Manifest,
         is_whole: impl Fn(&Slice) -> bool,
     ) -> Self {
-        let (meaning, record_count) = (&manifest.meaning, manifest.record_count().unwrap_or(0));
+        let (meaning, record_count) = (&manifest.meaning, manifest.position_count().unwrap_or(0));
         let most_output_bytes = record_count
             .saturating_mul(meaning.layout.output_record_bytes() as u64)
             .saturating_add(meaning.header_bytes)
-            .saturating_add(meaning.trailer_bytes);
+            .saturating_add(meaning.trailer_bytes)
+            .saturating_add(meaning.parts.map_or(0, |_| u64::MAX / 2));
         let is_ours = |range: &Written| {
             range.output == manifest.unfinished.id && lies_before(&range.bytes, most_output_bytes)
         };
@@ -100,12 +102,12 @@ impl Saved {
             entry.reader = verdict.map(|&(reader, _)| reader);
             verdict.is_none_or(|&(_, is_sound)| is_sound)
         });
-        saved.drop_unsound(record_count, meaning.layout.mode(), is_whole);
+        saved.drop_unsound(record_count, meaning, is_whole);
         saved
     }
 
     /// Keeps the runs and stretches that can be built on, and notes if that is less than was saved.
-    fn drop_unsound(&mut self, count: u64, mode: Mode, is_whole: impl Fn(&Slice) -> bool) {
+    fn drop_unsound(&mut self, count: u64, meaning: &Meaning, is_whole: impl Fn(&Slice) -> bool) {
         let are_whole = |slices: &[Slice]| slices.iter().all(&is_whole);
         let mut runs = std::mem::take(&mut self.runs);
         let logged = self.stretches.clone();
@@ -116,7 +118,7 @@ impl Saved {
 
         runs.retain(|run| lies_before(&run.input, count));
         let never_sorted = unsorted(&runs, count);
-        runs.retain(|run| is_possible(run, mode) && are_whole(&run.slices));
+        runs.retain(|run| is_possible(run, meaning) && are_whole(&run.slices));
         // Work whose chunk's line is lost could never be checked against the input.
         let unread =
             RangeSet::from_iter(gaps(self.chunks.iter().map(|it| it.input.clone()), count));
@@ -135,11 +137,16 @@ impl Saved {
 
     /// Whether a round or the merge was begun.
     pub fn is_merging(&self) -> bool {
-        self.exchanging || !self.journal.is_empty() || !self.stretches.is_empty()
+        self.exchanging || self.has_merged()
     }
 
-    /// The records that are sorted into runs.
-    pub fn sorted_records(&self) -> u64 {
+    /// Whether any of the merged order is kept.
+    pub fn has_merged(&self) -> bool {
+        !self.journal.is_empty() || !self.stretches.is_empty()
+    }
+
+    /// The positions that are sorted into runs.
+    pub fn sorted_positions(&self) -> u64 {
         total(self.runs.iter().map(|run| &run.input))
     }
 
@@ -180,7 +187,7 @@ fn lies_before(range: &Range<u64>, end: u64) -> bool {
 }
 
 /// Whether `run` has all that the stages rely on. A right checksum does not prove it.
-fn is_possible(run: &Run, mode: Mode) -> bool {
+fn is_possible(run: &Run, meaning: &Meaning) -> bool {
     // Each pass of compaction raises the lowest level by one, until it meets the others.
     const MOST_LEVELS: u32 = 1 << 10;
     let row_count = run.slices.iter().try_fold(0, |position, slice| {
@@ -189,7 +196,8 @@ fn is_possible(run: &Run, mode: Mode) -> bool {
         (is_next && has_rows && slice.block_count > 0).then_some(slice.positions.end)
     });
     let most = run.input.end - run.input.start;
-    let least = match mode {
+    let least = match meaning.layout.mode() {
+        _ if run.is_final || !meaning.streams.is_empty() => 0,
         Mode::Unique | Mode::Count => 1,
         Mode::Sort | Mode::Argsort => most.max(1),
     };
@@ -220,7 +228,7 @@ pub fn total<'a>(ranges: impl IntoIterator<Item = &'a Range<u64>>) -> u64 {
     ranges.into_iter().map(|it| it.end - it.start).sum()
 }
 
-/// The parts of an input of `record_count` that none of `runs` sorts.
-pub fn unsorted(runs: &[Run], record_count: u64) -> Vec<Range<u64>> {
-    gaps(runs.iter().map(|run| run.input.clone()), record_count)
+/// The positions before `end` that none of `runs` sorts.
+pub fn unsorted(runs: &[Run], end: u64) -> Vec<Range<u64>> {
+    gaps(runs.iter().map(|run| run.input.clone()), end)
 }

@@ -51,8 +51,8 @@ pub(super) fn arrange(stretches: &mut Vec<Stretch>) {
     stretches.dedup_by(|next, last| next.order == last.order && next.rows.start < last.rows.end);
 }
 
-/// The run of all `record_count` records, if `stretches` cover their one order.
-pub fn join(mut stretches: Vec<Stretch>, record_count: u64) -> Option<Run> {
+/// The run of all `position_count` positions, if `stretches` cover their one order.
+pub fn join(mut stretches: Vec<Stretch>, position_count: u64) -> Option<Run> {
     arrange(&mut stretches);
     stretches
         .first()?
@@ -67,8 +67,7 @@ pub fn join(mut stretches: Vec<Stretch>, record_count: u64) -> Option<Run> {
         end = positions.end;
     }
     Some(Run {
-        input: 0..record_count,
-        level: 0,
-        slices,
+        is_final: true,
+        ..Run::new(0..position_count, slices)
     })
 }

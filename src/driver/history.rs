@@ -69,7 +69,7 @@ impl History {
         let ages = files.map(|file| 1 + u64::from(file.attempt.number + file.serial));
         let outset = digest([
             rank.count() as u64,
-            saved.sorted_records(),
+            saved.sorted_positions(),
             saved.written_bytes(),
             ages.sum(),
         ]);

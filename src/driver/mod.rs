@@ -11,14 +11,18 @@ use crate::cluster::{Dimension, Rank, dimensions};
 use crate::error::Result;
 use crate::plan::{Plan, Route};
 use crate::run::Run;
-use crate::sink::{Output, Sink, Stretches};
-use crate::stage::{compact, exchange, form_runs, merge, publish, sort_one_chunk, split};
+use crate::sink::{Sink, Stretches, product};
+use crate::stage::{
+    compact, exchange, find_parts, form_runs, merge, publish, read_streams, sort_one_chunk, split,
+};
+use report::Published;
 
-/// Takes a job from its checkpoint to a published output, and returns the records in that.
-fn sort(plan: &Plan, mut checkpoint: Checkpoint, rank: &mut Rank) -> Result<u64> {
-    let mut output = Output::new(plan, plan.reading().record_count);
+/// Takes a job from its checkpoint to a published output.
+fn sort(plan: Plan, mut checkpoint: Checkpoint, rank: &mut Rank) -> Result<Published> {
+    let plan = &read_streams(plan, &mut checkpoint, rank)?;
+    let mut output = product(plan, plan.reading().record_count, Vec::new());
     if plan.route == Route::OneChunk {
-        sort_one_chunk(&mut output, plan, &mut checkpoint, rank)?;
+        sort_one_chunk(&mut *output, plan, &mut checkpoint, rank)?;
     } else {
         output.try_length(&checkpoint, rank)?;
         let runs = form_runs(plan, &mut checkpoint, rank)?;
@@ -30,17 +34,18 @@ fn sort(plan: &Plan, mut checkpoint: Checkpoint, rank: &mut Rank) -> Result<u64>
                 let runs = stretches.into_runs(&checkpoint, rank)?;
                 (runs, &dimensions(rank.count(), 1))
             }
-
             _ => (runs, &plan.cube),
         };
         if plan.route == Route::ReduceAlone {
             checkpoint.begin_exchange(rank)?;
         }
-        output.record_count = runs.iter().map(Run::row_count).sum();
-        deliver(runs, cube, &mut output, plan, &checkpoint, rank)?;
+        let parts = find_parts(&runs, plan, &checkpoint, rank)?;
+        output = product(plan, runs.iter().map(Run::row_count).sum(), parts);
+        deliver(runs, cube, &mut *output, plan, &checkpoint, rank)?;
     }
-    publish(output.size_bytes(), plan, checkpoint, rank)?;
-    Ok(output.record_count)
+    let counts = (plan.reading().record_count, output.record_count());
+    let published = Published::new(plan, checkpoint.place().clone(), counts);
+    publish(&*output, plan, checkpoint, rank).map(|()| published)
 }
 
 /// Merges `runs` into what `sink` lacks, over the rounds of `cube`.

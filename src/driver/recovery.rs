@@ -1,6 +1,7 @@
 //! The recovery loop. Recovery is restart: after a rank's death or damage to a file, the ranks at
 //! hand begin another attempt, which reads the checkpoint just as a rerun does.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::history::History;
@@ -13,6 +14,7 @@ use crate::job::{Job, Report, Stage};
 use crate::launch::{Launch, Platform};
 use crate::plan::Plan;
 use crate::run::FileId;
+use crate::source::Pipes;
 use crate::tasks::{Cost, thread_time};
 
 /// What one rank carries from attempt to attempt.
@@ -20,6 +22,9 @@ struct Recovery<'a> {
     launch: &'a Launch<'a>,
     history: History,
     tenure: Tenure,
+    pipes: Pipes,
+    /// What is reported if the reader of stdout leaves.
+    unwanted: Option<Published>,
     began: Instant,
     /// What the rank's own thread had done by then.
     own_before: Duration,
@@ -32,6 +37,8 @@ pub fn run(job: &Job, platform: Platform, rank: &mut Rank) -> Result<Report> {
         launch,
         history: History::new(launch.draw()),
         tenure: Tenure::default(),
+        pipes: Pipes::default(),
+        unwanted: None,
         began: Instant::now(),
         own_before: thread_time(),
     };
@@ -40,7 +47,9 @@ pub fn run(job: &Job, platform: Platform, rank: &mut Rank) -> Result<Report> {
         let outcome = recovery.attempt(rank);
         match rank.conclude(outcome) {
             Ok(report) => return Ok(report),
-            Err(error) => recovery.recover_from(error, rank)?,
+            Err(error) => {
+                (recovery.recover_from(error, rank)).inspect_err(|it| recovery.give_up(it, rank))?
+            }
         }
     }
 }
@@ -53,14 +62,18 @@ impl Recovery<'_> {
         launch.agree(rank)?;
         self.history = rank.all_reduce(self.history.clone(), History::join)?;
         (self.tenure.launch, self.tenure.is_heir) = (self.history.id, self.history.failures > 0);
+        self.pipes.are_spent |= self.tenure.is_heir;
         let published = match self.history.published.clone() {
             Some(published) => published,
             None => self.plan_and_sort(rank)?,
         };
         self.history.published = Some(published.clone());
-        launch.meter.stage(Stage::Publish, 0, || {
-            clean_up(launch, &published.place, &mut self.tenure, rank)
-        })?;
+        let clean = || clean_up(launch, &published.place, &mut self.tenure, rank);
+        if let Some(error) = launch.meter.stage(Stage::Publish, 0, clean)? {
+            launch.notice(format!(
+                "the output is complete, but its checkpoint is left: {error}"
+            ));
+        }
         let own = thread_time() - self.own_before;
         launch.meter.count(|it| {
             it.parallelism = rank
@@ -72,21 +85,39 @@ impl Recovery<'_> {
 
     fn plan_and_sort(&mut self, rank: &mut Rank) -> Result<Published> {
         let (launch, history) = (self.launch, &mut self.history);
-        let make = || Plan::make(launch, &mut self.tenure, rank);
+        let make = || Plan::make(launch, &self.pipes, &mut self.tenure, rank);
         let (plan, checkpoint) = launch.meter.stage(Stage::Plan, 0, make)?;
         let place = checkpoint.place().clone();
         if checkpoint.is_published {
             history.find_published();
-            return rank.lead(|| Published::find(&plan, place));
+            return rank.lead(|| Published::find(&plan, place, checkpoint.counts()));
         }
         history.begin(&plan, &checkpoint, rank)?;
+        plan.announce(&checkpoint.saved);
         plan.forecast(&checkpoint.saved);
-        Ok(Published::new(&plan, place, sort(&plan, checkpoint, rank)?))
+        self.unwanted = Some(Published::new(
+            &plan,
+            place,
+            (plan.reading().record_count, 0),
+        ));
+        sort(plan, checkpoint, rank)
     }
 
     /// Gets ready for another attempt, if one can succeed where the last ended in `error`.
     fn recover_from(&mut self, error: Error, rank: &Rank) -> Result<()> {
+        self.pipes.are_spent = true;
+        // The rank that has died may be the one that knew how much was printed.
+        let is_printing =
+            self.launch.printed_bytes.lock().unwrap().is_some() && self.history.published.is_none();
         match &error.cause {
+            Cause::Unwanted => {
+                self.history.published = self.unwanted.take();
+                self.history
+                    .published
+                    .iter_mut()
+                    .for_each(|it| it.is_cut_short = true);
+            }
+            Cause::RankLost if is_printing => return Err(error),
             Cause::RankLost if self.launch.job.survive && rank.lost_count() > 0 => {
                 let (lost, left) = (rank.lost_count(), rank.count());
                 self.history.failures += lost;
@@ -104,6 +135,21 @@ impl Recovery<'_> {
             _ => return Err(error),
         }
         Ok(())
+    }
+
+    /// Removes the checkpoint of a job that has ended in `error`, if no rerun could use it.
+    fn give_up(&mut self, error: &Error, rank: &mut Rank) {
+        let is_piped = self.launch.is_last.load(Ordering::Relaxed);
+        if error.cause == Cause::Futile || is_piped && error.cause != Cause::RankLost {
+            let place = rank.all_reduce(self.tenure.place.take(), Option::or);
+            let clean = |place: Option<_>| {
+                place
+                    .map(|it| clean_up(self.launch, &it, &mut self.tenure, rank))
+                    .transpose()
+            };
+            let outcome = place.and_then(clean);
+            rank.conclude(outcome).ok();
+        }
     }
 
     /// A death may make another rank the first, which alone has the observer.

@@ -22,28 +22,37 @@ pub struct Published {
     output_records: u64,
     reading: String,
     assumed: bool,
+    pub is_cut_short: bool,
 }
 
 impl Published {
-    pub fn new(plan: &Plan, place: Place, output_records: u64) -> Self {
-        let reading = plan.reading();
+    /// `counts` are the records in the input and in the output.
+    pub fn new(plan: &Plan, place: Place, (records, output_records): (u64, u64)) -> Self {
+        let (reading, survey) = (plan.reading(), &plan.source.survey);
         Self {
             place,
-            records: reading.record_count,
-            input_bytes: plan.source.survey.sample.sizes.iter().sum(),
+            records,
+            input_bytes: match survey.has_streams() {
+                true => records * reading.layout.record_bytes() as u64,
+                false => survey.sample.sizes.iter().sum(),
+            },
             output_records,
             reading: reading.description.clone(),
             assumed: reading.assumed,
+            is_cut_short: false,
         }
     }
 
-    /// The same for an output that an earlier attempt has published.
-    pub fn find(plan: &Plan, place: Place) -> Result<Self> {
+    /// The same for an output that an earlier attempt has published. Format 1 notes no `counts`.
+    pub fn find(plan: &Plan, place: Place, counts: Option<(u64, u64)>) -> Result<Self> {
         let (reading, output) = (plan.reading(), place.output());
+        if let Some(counts) = counts {
+            return Ok(Self::new(plan, place, counts));
+        }
         let stat = plan.launch.storage.stat(output).cannot("examine", output)?;
         let data_bytes = stat.size_bytes - reading.header.len_bytes() - reading.trailer_bytes;
         let count = data_bytes / reading.layout.output_record_bytes() as u64;
-        Ok(Self::new(plan, place, count))
+        Ok(Self::new(plan, place, (reading.record_count, count)))
     }
 }
 
@@ -69,6 +78,7 @@ pub fn report(
         ranks: per_rank.len(),
         rounds: history.rounds,
         seconds: began.elapsed().as_secs_f64(),
+        cut_short: published.is_cut_short,
         resumed: history.resumed,
         input_bytes_sorted: per_rank.iter().map(|rank| rank.input_bytes_sorted).sum(),
         failures: history.failures,

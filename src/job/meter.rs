@@ -64,6 +64,12 @@ impl Meter {
         self.state().work_bytes += work_bytes;
     }
 
+    /// Says that this much work is left, whatever was expected before.
+    pub fn expect_only(&self, work_bytes: u64) {
+        let mut state = self.state();
+        state.work_bytes = state.finished_bytes + work_bytes;
+    }
+
     /// Runs `body` as `stage`, which is `work_bytes` of the expected work.
     pub fn stage<T>(&self, stage: Stage, work_bytes: u64, body: impl FnOnce() -> T) -> T {
         let (began, cpu_before) = (Instant::now(), cpu_seconds());

@@ -5,23 +5,25 @@ mod report;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 pub(crate) use meter::Meter;
 pub use report::{RankReport, Report, Span, Stage, StageReport};
 
 use crate::error::{Cause, Error};
 use crate::record::Format;
+use crate::storage::is_stdio;
 
 /// A sort. The output's bytes depend only on `inputs` and `format`.
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Job {
-    /// The files to sort, as their concatenation.
+    /// The files to sort, as their concatenation. Any may be a pipe, `-` for stdin, or an archive of
+    /// zstd or gzip.
     pub inputs: Vec<PathBuf>,
     /// A file that lists further inputs, one path a line. Rank 0 alone reads it.
     pub inputs_from: Option<PathBuf>,
-    /// Where the result goes. It is whole or untouched, and may be the only input.
+    /// Where the result goes. It is whole or untouched, and may be the only input. `-` is stdout.
     pub output: PathBuf,
     /// Whether to replace an existing output that is named like a shard of the input.
     pub force: bool,
@@ -49,7 +51,8 @@ pub struct Job {
     pub trace: Option<PathBuf>,
     /// Once this is set, on any rank, the job saves its work and ends as
     /// [`Stopped`](crate::ErrorKind::Stopped). It first gets some work done, so that it ends
-    /// however early each launch is stopped; a small job may so finish.
+    /// however early each launch is stopped; a small job may so finish. One that reads a pipe
+    /// goes on, since it could not resume.
     pub stop: Arc<AtomicBool>,
     /// Called on rank 0 as the job goes on.
     pub observer: Option<Observer>,
@@ -81,8 +84,9 @@ impl Job {
         }
     }
 
-    pub(crate) fn is_stopping(&self) -> bool {
-        self.stop.load(Ordering::Relaxed)
+    /// Whether the output is stdout.
+    pub(crate) fn prints(&self) -> bool {
+        is_stdio(&self.output)
     }
 }
 
@@ -106,6 +110,8 @@ pub enum Splitters {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Event {
+    /// Some inputs are pipes or archives, so the records in the next plan are only a guess.
+    Uncounted,
     /// The plan is made. It is made again after a rank's death or damage to the checkpoint.
     Planned {
         /// The records in the input.

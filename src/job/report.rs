@@ -11,7 +11,7 @@ use serde_json::json;
 pub struct Report {
     /// The records in the input.
     pub records: u64,
-    /// The size of the input files.
+    /// The size of the input files. Of pipes and archives, that of their records.
     pub input_bytes: u64,
     /// The records in the output.
     pub output_records: u64,
@@ -25,6 +25,8 @@ pub struct Report {
     pub rounds: usize,
     /// The time from start to finish.
     pub seconds: f64,
+    /// Whether the reader of stdout left before the end, so that the counts are not whole.
+    pub cut_short: bool,
     /// Whether work of an earlier launch was used.
     pub resumed: bool,
     /// The input that this launch had to sort into runs.

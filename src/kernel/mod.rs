@@ -4,6 +4,7 @@
 //! buffers that it is given, a thread keeps under 1 MiB of working memory.
 
 mod frequent;
+mod order;
 mod pack;
 #[cfg(test)]
 mod patterns;
@@ -20,8 +21,9 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::Level;
 
+pub use self::order::first_fall;
 pub use self::pieces::row_count;
-pub use self::reduce::reduce;
+pub use self::reduce::{Overflow, reduce, sift};
 use self::rows::Rows;
 pub use self::tally::{Tallies, tally};
 use self::words::counting;

@@ -1,9 +1,9 @@
-//! Keeps the first row of each key.
+//! Keeps the first row of each key, with the totals of all its rows.
 
 use std::hint::select_unpredictable;
 
 use crate::copy::with_constant;
-use crate::record::Shape;
+use crate::record::{Shape, Total};
 use crate::tasks;
 
 /// A thread reduces this much at a time, in cache.
@@ -12,21 +12,21 @@ const PIECE_BYTES: usize = 256 << 10;
 /// Rows that are passed over at once if they all repeat a key.
 const GROUP_ROWS: usize = 32;
 
-/// The first of each group of equal keys in the sorted `rows`, in pieces. If `counts`, each row ends
-/// in a 64-bit little-endian count, and a group's are summed.
-pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> Vec<&[u8]> {
-    let Shape {
-        key_bytes,
-        row_bytes,
-    } = shape;
+/// The sum of some key does not fit this total.
+#[derive(Debug)]
+pub struct Overflow(pub Total);
+
+/// The first of each group of equal keys in the sorted `rows`, in pieces that are not empty.
+pub fn reduce<'a>(
+    shape: Shape,
+    totals: &[Total],
+    rows: &'a mut [u8],
+) -> Result<Vec<&'a mut [u8]>, Overflow> {
+    let row_bytes = shape.row_bytes;
     let pieces = rows.chunks_mut(PIECE_BYTES.next_multiple_of(row_bytes));
-    // Constant lengths turn the comparison and the copy into an instruction each.
-    let pieces = tasks::map(pieces, |piece| {
-        let len = with_constant!(key_bytes in [2, 4, 8] => with_constant!(row_bytes in [2, 4, 8, 12, 16] => {
-            reduce_piece(Shape { key_bytes, row_bytes }, counts, piece)
-        }));
-        &mut piece[..len]
-    });
+    let pieces = tasks::try_map(pieces, |piece| {
+        reduce_piece(shape, totals, piece).map(|len| &mut piece[..len])
+    })?;
     let mut kept: Vec<&mut [u8]> = Vec::new();
     for mut piece in pieces {
         if let Some(last) = kept
@@ -34,19 +34,77 @@ pub fn reduce(shape: Shape, counts: bool, rows: &mut [u8]) -> Vec<&[u8]> {
             .and_then(|it| it.rchunks_mut(row_bytes).next())
             && shape.compare(last, piece).is_eq()
         {
-            let mut pair = [last, &piece[..row_bytes]].concat();
-            reduce_piece(shape, counts, &mut pair);
-            last.copy_from_slice(&pair[..row_bytes]);
+            add(totals, last, piece)?;
             piece = &mut piece[row_bytes..];
         }
         kept.extend((!piece.is_empty()).then_some(piece));
     }
-    kept.into_iter().map(|piece| &*piece).collect()
+    Ok(kept)
 }
 
-/// Reads nothing that it has just written, and for short rows has no branch to mispredict.
+/// Checks the complete totals of reduced `rows`, and keeps those whose first reaches `min_count`.
+pub fn sift<'a>(
+    shape: Shape,
+    (totals, min_count): (&[Total], Option<u64>),
+    rows: &'a mut [u8],
+) -> Result<&'a mut [u8], Overflow> {
+    let (size, mut end) = (shape.row_bytes, 0);
+    with_constant!(size in [12, 16, 24] => for start in (0..rows.len()).step_by(size) {
+        let row = &rows[start..][..size];
+        if let Some(&total) = totals.iter().find(|total| !total.fits(row)) {
+            return Err(Overflow(total));
+        }
+        let is_kept = min_count.is_none_or(|least| totals[0].reaches(row, least));
+        rows.copy_within(start..start + size, end);
+        end += size * usize::from(is_kept);
+    });
+    Ok(&mut rows[..end])
+}
+
 #[inline(always)]
-fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
+fn add(totals: &[Total], sum: &mut [u8], row: &[u8]) -> Result<(), Overflow> {
+    (totals.iter()).try_for_each(|&total| total.add(sum, row).ok_or(Overflow(total)))
+}
+
+/// Returns the length of what is kept.
+fn reduce_piece(shape: Shape, totals: &[Total], rows: &mut [u8]) -> Result<usize, Overflow> {
+    let Shape {
+        key_bytes,
+        row_bytes,
+    } = shape;
+    // Constant lengths turn the comparison and the copy into an instruction each.
+    with_constant!(key_bytes in [2, 4, 8] => with_constant!(row_bytes in [2, 4, 8, 12, 16, 24] => {
+        let shape = Shape { key_bytes, row_bytes };
+        match *totals {
+            [] => Ok(reduce_counts(shape, false, rows).0),
+            [total] if row_bytes > 8 && total == Total::count(row_bytes) => {
+                let (len, overflows) = reduce_counts(shape, true, rows);
+                (!overflows).ok_or(Overflow(total)).map(|()| len)
+            }
+            _ => reduce_sums(shape, totals, rows),
+        }
+    }))
+}
+
+#[inline(always)]
+fn reduce_sums(shape: Shape, totals: &[Total], rows: &mut [u8]) -> Result<usize, Overflow> {
+    let (size, mut last) = (shape.row_bytes, 0);
+    for start in (size..rows.len()).step_by(size) {
+        let (kept, rest) = rows.split_at_mut(start);
+        if kept[last..][..shape.key_bytes] == rest[..shape.key_bytes] {
+            add(totals, &mut kept[last..], rest)?;
+        } else {
+            last += size;
+            rows.copy_within(start..start + size, last);
+        }
+    }
+    Ok(last + size)
+}
+
+/// For rows that have no total or, if they have `counts`, end in a `u64`; says too if one overflows.
+/// It reads nothing that it has just written, and for short rows has no branch to mispredict.
+#[inline(always)]
+fn reduce_counts(shape: Shape, counts: bool, rows: &mut [u8]) -> (usize, bool) {
     let Shape {
         key_bytes,
         row_bytes: size,
@@ -56,7 +114,7 @@ fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
             .last_chunk()
             .map_or(0, |&count| u64::from_le_bytes(count))
     };
-    let (mut last, mut sum) = (0, count(rows, 0));
+    let (mut last, mut sum, mut overflows) = (0, count(rows, 0), false);
     for start in (size..rows.len()).step_by(GROUP_ROWS * size) {
         let end = rows.len().min(start + GROUP_ROWS * size);
         if !counts && rows[start - size..][..key_bytes] == rows[end - size..][..key_bytes] {
@@ -64,7 +122,8 @@ fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
         }
         for row in (start..end).step_by(size) {
             let is_new = rows[row - size..][..key_bytes] != rows[row..][..key_bytes];
-            sum = select_unpredictable(is_new, 0, sum).wrapping_add(count(rows, row));
+            let added = select_unpredictable(is_new, 0, sum).overflowing_add(count(rows, row));
+            (sum, overflows) = (added.0, overflows | added.1);
             if is_new || size <= 16 {
                 rows.copy_within(row..row + size, last + size);
             }
@@ -74,7 +133,7 @@ fn reduce_piece(shape: Shape, counts: bool, rows: &mut [u8]) -> usize {
             }
         }
     }
-    last + size
+    (last + size, overflows)
 }
 
 #[cfg(test)]
@@ -130,7 +189,8 @@ mod tests {
                     for counts in [false, payload_bytes >= 8] {
                         let mut rows = grouped_rows(shape, counts, count, longest);
                         let expected = expected(shape, counts, &rows);
-                        let kept = reduce(shape, counts, &mut rows).concat();
+                        let totals = Vec::from_iter(counts.then(|| Total::count(row_bytes)));
+                        let kept = reduce(shape, &totals, &mut rows).unwrap().concat();
                         assert!(
                             kept == expected,
                             "{count} rows of {shape:?} in groups of up to {longest}"

@@ -42,6 +42,10 @@ pub struct Launch<'a> {
     /// The inputs, if the job has a list of them.
     listed: OnceLock<Vec<PathBuf>>,
     has_advanced: AtomicBool,
+    /// Whether a rerun would have to start again, as it does after reading a pipe.
+    pub is_last: AtomicBool,
+    /// What has gone to stdout, once that has begun. Only rank 0 counts.
+    pub printed_bytes: Mutex<Option<u64>>,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -54,6 +58,8 @@ impl<'a> Launch<'a> {
             meter: Meter::default(),
             listed: OnceLock::new(),
             has_advanced: AtomicBool::new(false),
+            is_last: AtomicBool::new(false),
+            printed_bytes: Mutex::default(),
             random: Mutex::new(fastrand::Rng::with_seed(platform.seed)),
         }
     }
@@ -83,9 +89,14 @@ impl<'a> Launch<'a> {
         self.has_advanced.store(true, Ordering::Relaxed);
     }
 
+    /// Whether the job has been asked to stop, and a rerun could go on from there.
+    pub fn is_stopping(&self) -> bool {
+        self.job.stop.load(Ordering::Relaxed) && !self.is_last.load(Ordering::Relaxed)
+    }
+
     /// Fails if the job has been asked to stop, and has advanced: so it ends, however short its
     /// launches are. Stages call it between steps.
     pub fn proceed(&self) -> Result<()> {
-        (!self.job.is_stopping() || !self.has_advanced.load(Ordering::Relaxed)).ok_or_else(stopped)
+        (!self.is_stopping() || !self.has_advanced.load(Ordering::Relaxed)).ok_or_else(stopped)
     }
 }

@@ -2,43 +2,52 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::shard_names::are_named_alike;
-use crate::checkpoint::{Folder, Place};
+use crate::checkpoint::{Folder, Place, check_holds_parts};
 use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job};
 use crate::launch::Launch;
 use crate::record::{Header, Mode, Reading};
-use crate::source::Survey;
-use crate::storage::{Access, AnyStorage, File, Stat, if_present};
+use crate::source::{Kind, Survey};
+use crate::storage::{Access, AnyStorage, File, Stat, if_present, name_of_input};
 
 const ANOTHER: &str = "name another output";
 
 /// Examines all that the job writes, and says where its checkpoint goes.
 pub fn examine_outputs(launch: &Launch, survey: &Survey, inputs: &[Stat]) -> Result<Place> {
     let (Launch { job, storage, .. }, path) = (launch, &launch.job.output);
-    let existing = examine_output(path, storage)?;
+    check_order_of_pipes(launch, survey)?;
+    let existing = match job.format.parts {
+        Some(_) if job.prints() => {
+            return Err(
+                Error::usage("--parts writes a folder, and stdout is none").advise("name a folder")
+            );
+        }
+        Some(_) => examine_folder(launch)?,
+        None if job.prints() => None,
+        None => examine_output(path, storage)?,
+    };
     let is_output = |file: &Stat| existing.is_some_and(|it| it.identity == file.identity);
     let mut list = job.inputs_from.iter().flat_map(|list| storage.stat(list));
     if list.any(|list| is_output(&list)) {
         let cause = format!("the output {} is the list of inputs", path.display());
         return Err(Error::usage(cause).advise(ANOTHER));
     }
-    let place = Place::find(launch, &survey.sample, inputs.iter().any(is_output))?;
+    let place = Place::find(launch, survey, inputs.iter().any(is_output))?;
     // The output may be the work of a launch that was killed just after its rename.
     let earlier = existing.and_then(|_| Folder::new(storage, &place).manifest().ok()?);
     let is_own = earlier
         .as_ref()
-        .and_then(|it| it.mark)
-        .is_some_and(|mark| existing.is_some_and(|it| it.mark() == mark));
-    if !is_own {
+        .is_some_and(|it| Folder::new(storage, &place).has_published(it) == Ok(true));
+    if !is_own && !job.prints() {
         storage.check_replaceable(path).cannot("write", path)?;
     }
     let is_rerun = is_own || earlier.is_some_and(|it| it.sample == survey.sample);
     if place.is_in_place {
-        check_in_place(job, &survey.reading)?;
-    } else if existing.is_some() && !job.force && !is_rerun {
+        check_in_place(job, survey)?;
+    } else if existing.is_some_and(|it| !it.is_folder()) && !job.force && !is_rerun {
         check_is_no_shard(launch)?;
     }
     examine_side_files(launch, inputs, place.output()).map(|()| place)
@@ -77,9 +86,62 @@ fn examine_output(path: &Path, storage: &AnyStorage) -> Result<Option<Stat>> {
     let kind = existing.and_then(|it| it.irregular());
     if let Some(kind) = kind.or(is_named_as_folder.then_some("a folder")) {
         let cause = format!("{name} is {kind}, and the output must be a regular file");
-        return Err(Error::failed(cause).advise("name a file to create or replace"));
+        return Err(Error::failed(cause)
+            .advise("name a file to create or replace, or - for stdout; --parts writes a folder"));
     }
     Ok(existing)
+}
+
+/// Refuses a folder of parts that must not be replaced, and gives the one that would be.
+fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
+    let (storage, name) = (&launch.storage, launch.job.output.display());
+    let path = &storage
+        .resolve(&launch.job.output)
+        .cannot("write", &launch.job.output)?;
+    let Some(existing) = if_present(storage.stat(path)).cannot("write", path)? else {
+        return Ok(None);
+    };
+    let is_inside = |file: &&PathBuf| storage.resolve(file).is_ok_and(|it| it.starts_with(path));
+    let Job {
+        report,
+        trace,
+        checkpoint_dir,
+        local_scratch,
+        ..
+    } = launch.job;
+    let mut others = launch.inputs().iter().chain(
+        [report, trace, checkpoint_dir, local_scratch]
+            .into_iter()
+            .flatten(),
+    );
+    let parent = path.parent().and_then(|parent| storage.stat(parent).ok());
+    let cause = match others.find(is_inside) {
+        _ if !existing.is_folder() => format!("{name} is no folder, and --parts writes one"),
+        Some(inside) => format!(
+            "{} lies in {name}, which the output replaces",
+            inside.display()
+        ),
+        None if parent.is_none_or(|it| it.identity.0 != existing.identity.0) => {
+            format!("{name} is a mount point, which no rename can replace")
+        }
+        None => return check_holds_parts(storage, &launch.job.output).map(|()| Some(existing)),
+    };
+    Err(Error::failed(cause).advise("name a folder that does not exist yet"))
+}
+
+/// Refuses a job in which a record's position counts, if that could be known only after a pipe is read.
+fn check_order_of_pipes(launch: &Launch, survey: &Survey) -> Result<()> {
+    let (_, earlier) = survey.kinds.split_last().expect("there is an input");
+    match earlier.iter().position(|&kind| kind == Kind::Pipe) {
+        Some(input) if survey.reading.layout.needs_positions() => {
+            let name = name_of_input(&launch.inputs()[input]).display();
+            let cause = format!(
+                "{name} is a pipe, and under --argsort or --shuffle only the last input may be"
+            );
+            Err(Error::usage(cause).advise("join the inputs into one pipe, as with cat"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Refuses a report or a trace that cannot be written, or that would replace anything but JSON: a
@@ -115,11 +177,12 @@ fn examine_side_files(launch: &Launch, inputs: &[Stat], output: &Path) -> Result
     Ok(())
 }
 
-fn check_in_place(job: &Job, reading: &Reading) -> Result<()> {
-    let format = &job.format;
+fn check_in_place(job: &Job, survey: &Survey) -> Result<()> {
+    let (format, reading) = (&job.format, &survey.reading);
     let drops_trailer = format.trailer_bytes.is_some() && format.header_bytes.is_none();
     let (reason, advice) = match reading.layout.mode() {
         _ if reading.data.len() > 1 => ("a rerun would count its records twice", ANOTHER),
+        _ if survey.has_streams() => ("the result would not be an archive", ANOTHER),
         Mode::Count | Mode::Argsort => ("a rerun would misread the result", ANOTHER),
         _ if format.skip_bytes.is_some() || drops_trailer => (
             "a rerun would skip more of it",

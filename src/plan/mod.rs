@@ -1,23 +1,29 @@
-//! The plan: what all ranks have agreed on for one attempt. It never changes.
+//! The plan: what all ranks have agreed on for one attempt. It never changes, but is replaced once
+//! the lengths of streams are known.
 
+mod demand;
 mod forecast;
 mod guard;
 mod resources;
 mod shard_names;
 
-use crate::budget::{Budget, Demand};
-use crate::checkpoint::{Checkpoint, Commit, Folder, Tenure};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::budget::Budget;
+use crate::checkpoint::{Checkpoint, Commit, Folder, Saved, Tenure};
 use crate::cluster::{Dimension, Rank, dimensions};
 use crate::error::Result;
 use crate::job::{Event, Stage};
 use crate::launch::Launch;
-use crate::record::{Layout, Mode, Reading, Shape};
-use crate::run::{Extent, Reader, RunWriter};
-use crate::sorter::{Sorter, Workspace};
-use crate::source::{Source, Survey};
+use crate::record::{Header, Layout, Reading, Shape};
+use crate::run::{Extent, Files, Inputs, Reader, RunWriter};
+use crate::sorter::{Reducer, Sorter};
+use crate::source::{Kind, Pipes, Source, Survey, Windows};
 use crate::storage::Frames;
 use crate::stream::Feed;
 
+use demand::{budget, demand, windows};
 pub use forecast::round_bytes;
 use resources::Resources;
 
@@ -47,29 +53,53 @@ pub struct Plan<'a> {
     pub budget: Budget,
     /// The frames that files are written from.
     pub frames: Frames,
+    /// How streams are read, if any are yet to be.
+    pub windows: Option<Windows>,
+    resources: Resources,
+    /// The inputs, if they are runs as they lie.
+    sorted_inputs: Option<Arc<Inputs>>,
 }
 
 impl<'a> Plan<'a> {
     /// Checks all that can be checked, and opens the checkpoint.
     pub fn make(
         launch: &'a Launch,
+        pipes: &'a Pipes,
         tenure: &mut Tenure,
         rank: &mut Rank,
     ) -> Result<(Self, Checkpoint<'a>)> {
         let resources = Resources::agree(launch, rank)?;
         let (survey, mut place, is_begun) = rank.lead(|| {
-            let (survey, inputs) = Survey::take(launch)?;
+            let (survey, inputs) = Survey::take(launch, pipes, resources.memory_bytes)?;
+            survey.remember(pipes);
             let place = guard::examine_outputs(launch, &survey, &inputs)?;
             let is_begun = Folder::new(&launch.storage, &place).is_begun(launch);
             Ok((survey, place, is_begun))
         })?;
-        survey.agree(launch, is_begun, rank)?;
+        survey.remember(pipes);
+        launch
+            .is_last
+            .store(survey.has(Kind::Pipe), Ordering::Relaxed);
+        let format = &launch.job.format;
+        survey.agree(launch, is_begun && !format.merge, rank)?;
 
-        let (reading, is_alone) = (&survey.reading, rank.count() == 1);
-        let (mut demand, mode) = (demand(launch, reading, rank), reading.layout.mode());
-        let fresh = resources.budget(launch, demand)?;
-        let is_one_chunk = is_alone && !is_begun && reading.record_count <= fresh.chunk_rows as u64;
+        let source = Source::new(launch, pipes, survey);
+        let (reading, has_streams) = (&source.survey.reading, source.survey.has_streams());
+        let windows = windows(&source, &Saved::default(), resources, rank);
+        let fresh = budget(
+            launch,
+            demand(launch, reading, windows, rank),
+            resources,
+            windows,
+        )?;
+        let is_one_chunk = rank.count() == 1
+            && !(is_begun || has_streams || format.merge || format.parts.is_some())
+            && (can_grow(launch, reading) || !format.mode.reduces())
+            && reading.record_count <= fresh.chunk_rows as u64;
         place.is_durable = !is_one_chunk;
+        if has_streams {
+            launch.meter.tell(Event::Uncounted);
+        }
         launch.meter.tell(Event::Planned {
             records: reading.record_count,
             reading: reading.description.clone(),
@@ -80,33 +110,99 @@ impl<'a> Plan<'a> {
         });
         guard::warn(launch, reading);
 
-        let source = Source::new(launch, survey, fresh.writing.frame_bytes, !is_one_chunk);
+        let source = source.loading(fresh.writing.frame_bytes, !is_one_chunk);
         let mut checkpoint =
             Checkpoint::open(launch, &source, place, fresh.block_rows, tenure, rank)?;
+        let plan = Self::decide(launch, source, resources, &mut checkpoint, rank)?;
+        Ok((plan, checkpoint))
+    }
+
+    /// The plan for what the checkpoint has learnt of the streams since this one was made.
+    pub fn revise(self, checkpoint: &mut Checkpoint, rank: &mut Rank) -> Result<Self> {
+        Self::decide(self.launch, self.source, self.resources, checkpoint, rank)
+    }
+
+    fn decide(
+        launch: &'a Launch,
+        mut source: Source<'a>,
+        resources: Resources,
+        checkpoint: &mut Checkpoint,
+        rank: &mut Rank,
+    ) -> Result<Self> {
+        source.learn(&checkpoint.saved.chunks);
+        let (reading, saved, format) = (
+            &source.survey.reading,
+            &checkpoint.saved,
+            &launch.job.format,
+        );
+        let windows = windows(&source, saved, resources, rank);
+        let mut demand = demand(launch, reading, windows, rank);
         demand.block_rows = Some(checkpoint.block_rows(demand.row_bytes));
-        let (runs, is_merging) = (&checkpoint.saved.runs[..], checkpoint.saved.is_merging());
-        let route = match runs {
-            _ if is_one_chunk => Route::OneChunk,
-            [only] if only.input == (0..demand.record_count) => Route::Merge,
-            _ if !mode.reduces() || demand.record_count == 0 => Route::Merge,
-            _ if is_alone && !is_merging => Route::ReduceAlone,
+        demand.saved_runs = saved
+            .runs
+            .len()
+            .max(usize::from(format.merge) * reading.data.len());
+        let route = match &saved.runs[..] {
+            _ if !checkpoint.place().is_durable => Route::OneChunk,
+            [only]
+                if only.input == source.axis.all()
+                    && (only.is_final || !reading.layout.sifts()) =>
+            {
+                Route::Merge
+            }
+            _ if !format.mode.reduces() || reading.record_count == 0 => Route::Merge,
+            _ if rank.count() == 1 && !saved.is_merging() && can_grow(launch, reading) => {
+                Route::ReduceAlone
+            }
             _ => Route::Reduce,
         };
-        demand.saved_runs = runs.len();
-        let budget = resources.budget(launch, demand)?;
+        // Every rank can read a sorted input, so passing its records on would gain nothing.
+        let rounds = if saved.is_merging() || format.merge {
+            1
+        } else {
+            launch.job.rounds
+        };
+        let budget = budget(launch, demand, resources, windows)?;
         if route != Route::Merge {
             checkpoint.discard_output(rank)?;
         }
-        let cube = dimensions(rank.count(), if is_merging { 1 } else { launch.job.rounds });
-        let plan = Self {
+        Ok(Self {
             launch,
+            sorted_inputs: format.merge.then(|| Arc::new(source.as_runs())),
             source,
             route,
-            cube,
+            cube: dimensions(rank.count(), rounds),
             budget,
             frames: Frames::of(budget.writing)?,
+            windows,
+            resources,
+        })
+    }
+
+    /// The rows of a stream's next chunk, once this rank has read `record_count`. Chunks grow with
+    /// the streams, as they would have for a file so long.
+    pub fn chunk_rows_after(&self, record_count: u64, rank: &Rank) -> Result<usize> {
+        let mut demand = demand(self.launch, self.reading(), self.windows, rank);
+        let readers = if self.source.survey.has(Kind::Archive) {
+            rank.count()
+        } else {
+            1
         };
-        Ok((plan, checkpoint))
+        let expected = (record_count * readers as u64).next_power_of_two();
+        demand.record_count = demand.record_count.max(expected);
+        Ok(budget(self.launch, demand, self.resources, self.windows)?.chunk_rows)
+    }
+
+    /// What reduces rows, if the job does. It `is_final` if it meets all rows of each key.
+    pub fn reducer(&self, is_final: bool) -> Option<Reducer<'_>> {
+        let inputs = self.source.names(0, self.launch.inputs().len() - 1);
+        Reducer::new(self.layout(), is_final, inputs)
+    }
+
+    /// A sorter of chunks of up to `row_count` rows.
+    pub fn sorter(&self, row_count: usize) -> Result<Sorter<'_>> {
+        let reducer = self.reducer(self.route == Route::OneChunk);
+        Sorter::new(self.layout(), reducer, row_count, self.budget.slab_bytes())
     }
 
     /// Whether the output's length is known only once it is written.
@@ -152,7 +248,7 @@ impl<'a> Plan<'a> {
         body: impl FnOnce(&mut Rank, &mut RunWriter<Commit>) -> Result<T>,
     ) -> Result<T> {
         let (id, file) = checkpoint.create_runs(rank)?;
-        let writer = checkpoint.writer(file, self.ahead_bytes(rank), &self.frames);
+        let writer = checkpoint.writer(Box::new(file), self.ahead_bytes(rank), &self.frames);
         let mut writer = RunWriter::new(writer, id, self.shape(), &self.budget, self.launch.grain);
         let outcome = body(rank, &mut writer);
         let (meter, size_bytes) = (&self.launch.meter, writer.written_bytes());
@@ -167,29 +263,30 @@ impl<'a> Plan<'a> {
         checkpoint: &Checkpoint,
         rank: &mut Rank,
     ) -> Result<Feed> {
-        let (files, grain) = (checkpoint.files(), self.launch.grain);
+        let (files, grain) = (self.files(checkpoint), self.launch.grain);
         Feed::new(streams, files, self.shape(), &self.budget, grain, rank)
     }
 
     /// A searcher of the checkpoint's runs.
     pub fn reader(&self, checkpoint: &Checkpoint) -> Reader {
         let (block_rows, cache_bytes) = (self.budget.block_rows, self.budget.cache_bytes);
-        Reader::new(checkpoint.files(), self.shape(), block_rows, cache_bytes)
+        Reader::new(
+            self.files(checkpoint),
+            self.shape(),
+            block_rows,
+            cache_bytes,
+        )
+    }
+
+    fn files(&self, checkpoint: &Checkpoint) -> Files {
+        let mut files = checkpoint.files();
+        files.inputs = self.sorted_inputs.clone();
+        files
     }
 }
 
-/// What a job that starts afresh needs memory for.
-fn demand(launch: &Launch, reading: &Reading, rank: &Rank) -> Demand {
-    let (layout, shape) = (&reading.layout, reading.layout.shape());
-    Demand {
-        record_count: reading.record_count,
-        row_bytes: shape.row_bytes,
-        sort_bytes_per_row: Sorter::bytes_per_row(layout),
-        merge_bytes_per_row: Workspace::bytes_per_row(shape),
-        rank_count: rank.count(),
-        saved_runs: 0,
-        // The runs of an argsort are larger than its files, and leave no scratch for shorter blocks.
-        block_rows: (layout.mode() == Mode::Argsort)
-            .then(|| launch.grain.block_rows(shape.row_bytes)),
-    }
+/// Whether the output can be written before its length is known.
+fn can_grow(launch: &Launch, reading: &Reading) -> bool {
+    let prints_header = launch.job.prints() && matches!(reading.header, Header::Npy(_));
+    !prints_header && launch.job.format.parts.is_none()
 }

@@ -11,6 +11,7 @@ const BYTES_PER_INPUT: usize = 200;
 /// So much of that fits in what a rank may take beyond its budget.
 const FREE_LIST_BYTES: usize = 14 << 20;
 
+#[derive(Clone, Copy)]
 pub struct Resources {
     pub memory_bytes: usize,
     pub threads: usize,
@@ -55,6 +56,14 @@ impl Resources {
             memory_bytes,
             threads,
         })
+    }
+
+    /// What is left once `size_bytes` are set aside.
+    pub fn less(self, size_bytes: usize) -> Self {
+        Self {
+            memory_bytes: self.memory_bytes - size_bytes,
+            ..self
+        }
     }
 
     /// Divides them up, unless the input is so many chunks that their list alone would not fit.

@@ -9,6 +9,9 @@ pub struct Contents {
     pub record_bytes: usize,
     /// Before `reverse`.
     pub fields: Vec<Field>,
+    /// The start of the key, whose values no part divides.
+    pub first_key: Option<Field>,
+    pub sums: Vec<Field>,
     pub header: Header,
     pub description: String,
 }

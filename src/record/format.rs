@@ -1,9 +1,8 @@
-//! The layout and order options, and which of them go together.
+//! The layout and order options.
 
 use serde::{Deserialize, Serialize};
 
-use super::{Field, Key, MAX_RECORD_BYTES, Type};
-use crate::error::{Error, Result};
+use super::{Field, Key, Type};
 
 /// How the inputs are read and ordered. With the inputs, it decides every byte of the output.
 ///
@@ -33,6 +32,17 @@ pub struct Format {
     pub trailer_bytes: Option<u64>,
     /// The axis of a `.npy` that counts its records: 0 for rows, which is the default, or 1.
     pub axis: Option<usize>,
+    /// Integer fields that are summed over each key, under [`Mode::Unique`] or [`Mode::Count`].
+    /// It needs `keys`. A total that does not fit its field is an error.
+    pub sums: Vec<Key>,
+    /// Keeps only the keys whose count, or else whose first sum, is at least this.
+    pub min_count: Option<u64>,
+    /// Puts the records in the random order that this seed decides. It excludes `keys`.
+    pub shuffle: Option<u64>,
+    /// Says that each input is in order already. One that is not is an error.
+    pub merge: bool,
+    /// Makes the output a folder of this many files, which divide no value of the first key.
+    pub parts: Option<usize>,
 }
 
 /// What the output holds.
@@ -68,17 +78,6 @@ impl Mode {
 }
 
 impl Format {
-    /// Refuses what has no meaning, whatever the inputs hold.
-    pub fn check(&self, input_count: usize) -> Result<()> {
-        if input_count == 0 {
-            return refuse("there is no input", "name at least one file");
-        }
-        self.check_record()?;
-        self.check_axis()?;
-        self.keys.iter().try_for_each(|key| self.check_key(key))?;
-        self.check_header(input_count)
-    }
-
     /// The command-line options that spell it; empty for the default.
     pub fn arguments(&self) -> String {
         let mut words = Vec::new();
@@ -91,7 +90,17 @@ impl Format {
         words.extend(self.skip_bytes.map(|n| format!("--skip {n}")));
         words.extend(self.trailer_bytes.map(|n| format!("--trailer {n}")));
         words.extend(self.axis.map(|n| format!("--axis {n}")));
+        words.extend(self.sums.iter().map(|sum| format!("--sum {}", quoted(sum))));
+        words.extend(self.min_count.map(|n| format!("--min-count {n}")));
+        words.extend(self.shuffle.map(|n| format!("--shuffle --seed {n}")));
+        words.extend(self.merge.then(|| "--merge".to_owned()));
+        words.extend(self.parts.map(|n| format!("--parts {n}")));
         words.join(" ")
+    }
+
+    /// Whether the options say what a raw file's records are.
+    pub(super) fn is_typed(&self) -> bool {
+        self.value_type.is_some() || self.record_bytes.is_some() || !self.keys.is_empty()
     }
 
     /// The bytes before each input's records, if the user has said. No input is then recognised.
@@ -119,6 +128,7 @@ impl Format {
     pub(super) fn header_conflict(&self, input_count: usize) -> Option<&'static str> {
         self.mode
             .option()
+            .or(self.parts.map(|_| "--parts"))
             .or((input_count > 1).then_some("several inputs"))
     }
 
@@ -145,96 +155,6 @@ impl Format {
         let keys: Vec<_> = self.keys.iter().map(ToString::to_string).collect();
         keys.join(", ")
     }
-
-    fn check_axis(&self) -> Result<()> {
-        match self.axis {
-            Some(axis @ 2..) => refuse(
-                &format!("there is no --axis {axis}"),
-                "pass --axis 0 to sort an array's rows, or --axis 1 to sort its columns",
-            ),
-            Some(_) if self.is_framed() => refuse(
-                "--axis is for a .npy, and --header, --skip and --trailer are for raw files",
-                "for a .npy, keep only --axis",
-            ),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_record(&self) -> Result<()> {
-        // A column's number goes with the type of an array's elements.
-        let is_column =
-            |key: &Key| matches!(key, Key::Named { name, .. } if name.parse::<usize>().is_ok());
-        if self.value_type.is_some()
-            && (self.record_bytes.is_some() || !self.keys.iter().all(is_column))
-        {
-            return refuse(
-                "--type is for plain values, and --record-size and --key are for records",
-                "for records, drop --type and give each key's type, as in --key 0:u64",
-            );
-        }
-        match self.record_bytes {
-            Some(bytes) if !(1..=MAX_RECORD_BYTES).contains(&bytes) => refuse(
-                &format!("a record cannot have {bytes} bytes"),
-                &format!("pass a --record-size from 1 to {MAX_RECORD_BYTES}"),
-            ),
-            Some(bytes) if self.keys.is_empty() => refuse(
-                "--record-size needs --key",
-                &format!("pass --key OFFSET:TYPE; --key 0:bytes{bytes} compares whole records"),
-            ),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_key(&self, key: &Key) -> Result<()> {
-        match (key, self.record_bytes) {
-            (Key::At { .. }, None) => refuse(
-                &format!("--key {key} needs --record-size"),
-                "pass the size of a record in bytes; for plain values, pass --type instead",
-            ),
-            (
-                Key::At {
-                    offset, value_type, ..
-                },
-                Some(record_bytes),
-            ) if offset.saturating_add(value_type.bytes()) > record_bytes => refuse(
-                &format!(
-                    "--key {key} takes {} bytes from offset {offset}, outside a record of \
-                     {record_bytes} bytes",
-                    value_type.bytes()
-                ),
-                "offsets count bytes from 0; correct --key or --record-size",
-            ),
-            (Key::Named { .. }, size) if size.is_some() || self.raw_offset().is_some() => refuse(
-                &format!("--key {key} is not OFFSET:TYPE, and raw records have no named fields"),
-                "write it as in --key 0:u64; for a .npy's field, drop --record-size, --header \
-                 and --skip",
-            ),
-            _ => Ok(()),
-        }
-    }
-
-    fn check_header(&self, input_count: usize) -> Result<()> {
-        if self.header_bytes.is_some() && self.skip_bytes.is_some() {
-            return refuse(
-                "--header and --skip both say where the records start",
-                "pass --header to keep the bytes before them, or --skip to drop them",
-            );
-        }
-        match (self.header_bytes, self.header_conflict(input_count)) {
-            (Some(bytes), Some(conflict)) => refuse(
-                &format!(
-                    "--header cannot go with {conflict}: the header may describe the input's \
-                     records, and the output's are different"
-                ),
-                &format!("to drop the header, pass --skip {bytes} in place of --header"),
-            ),
-            _ => Ok(()),
-        }
-    }
-}
-
-fn refuse(cause: &str, advice: &str) -> Result<()> {
-    Err(Error::usage(cause).advise(advice))
 }
 
 /// As a shell needs it: a field's name may hold anything.

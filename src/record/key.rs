@@ -77,6 +77,12 @@ impl Field {
         self.offset..self.offset + self.count * self.value_type.bytes()
     }
 
+    /// Each value on its own.
+    pub(super) fn values(&self) -> impl Iterator<Item = Self> {
+        self.offsets()
+            .map(|offset| Self::ascending(offset, self.value_type))
+    }
+
     /// Where each value starts.
     pub fn offsets(&self) -> impl Iterator<Item = usize> + use<> {
         self.range().step_by(self.value_type.bytes())

@@ -8,8 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Direction, Strides};
 use super::key::uncovered;
-use super::row::{self, Definition, TALLY_BYTES};
-use super::{Class, Field, MAX_RECORD_BYTES, Mode, Shape, Type};
+use super::row::{self, Definition, LOT_BYTES, TALLY_BYTES};
+use super::simplify::simplify;
+use super::total::CARRY_BYTES;
+use super::{Class, Field, Format, Lots, MAX_RECORD_BYTES, Mode, Shape, Total, Type};
 use crate::copy::with_constant;
 use crate::error::{Error, Result};
 
@@ -30,11 +32,19 @@ pub struct Layout {
     definition: Definition,
     shape: Shape,
     columns: Vec<Column>,
+    totals: Vec<Total>,
 }
 
 impl Layout {
-    /// `fields` is not empty, and lies inside the record.
-    pub(super) fn new(record_bytes: usize, fields: &[Field], mode: Mode) -> Result<Self> {
+    /// `fields` and `sums` lie inside the record. Only a shuffle has no fields.
+    pub(super) fn new(
+        record_bytes: usize,
+        fields: &[Field],
+        sums: &[Field],
+        format: &Format,
+    ) -> Result<Self> {
+        check_sums(record_bytes, fields, sums)?;
+        let mode = format.mode;
         let by_value = !is_plain_sort(record_bytes, fields, mode);
         let fields = simplify(record_bytes, fields, by_value);
         if fields.len() > MAX_FIELDS {
@@ -57,6 +67,9 @@ impl Layout {
             floats_by_value: by_value && fields.iter().any(|field| field.value_type.is_float()),
             fields,
             mode,
+            sums: sums.to_vec(),
+            min_count: format.min_count,
+            seed: format.shuffle,
         }))
     }
 
@@ -79,11 +92,60 @@ impl Layout {
         self.definition.mode
     }
 
+    /// What is summed over each key: its count if it has one, and then the fields of `--sum`.
+    pub fn totals(&self) -> &[Total] {
+        &self.totals
+    }
+
+    /// What the first total of a key must reach.
+    pub fn min_count(&self) -> Option<u64> {
+        self.definition.min_count
+    }
+
+    /// Whether a key is to be judged once its totals are complete.
+    pub fn sifts(&self) -> bool {
+        self.min_count().is_some() || self.totals.iter().any(|it| it.carries.is_some())
+    }
+
+    /// Whether a row depends on its record's position.
+    pub fn needs_positions(&self) -> bool {
+        self.mode() == Mode::Argsort || self.definition.seed.is_some()
+    }
+
+    /// The bytes of a row's key that its `first` field decides. A lot is never divided.
+    pub fn deciding_bytes(&self, first: Option<Field>) -> Range<usize> {
+        let key_bytes = self.shape.key_bytes;
+        let first_bytes = first.map(|field| field.range().len());
+        let len = (first_bytes.filter(|&len| len < self.record_bytes())).unwrap_or(key_bytes);
+        match self.shape.is_word() {
+            true => key_bytes - len..key_bytes,
+            false => 0..len,
+        }
+    }
+
+    /// A record that has this `key` of a row, and zeros elsewhere.
+    pub fn record_of(&self, key: &[u8]) -> Vec<u8> {
+        let (mut record, (source, target)) = (
+            vec![0; self.record_bytes()],
+            (key.len(), self.record_bytes()),
+        );
+        for column in self.columns.iter().filter(|it| it.row_offset < source) {
+            column.apply(
+                Direction::Restore,
+                key,
+                &mut record,
+                Strides { source, target },
+            );
+        }
+        record
+    }
+
     /// If this layout keeps a row for each key, and its rows are words but for a count or the
     /// residue of a plain float, the layout of those bare words.
     pub fn bare_words(&self) -> Option<Self> {
         let words = Self::of(Definition {
             mode: Mode::Sort,
+            min_count: None,
             ..self.definition.clone()
         });
         (self.mode().reduces() && words.shape.is_word() && !self.shape.is_word()).then_some(words)
@@ -105,7 +167,7 @@ impl Layout {
         let by_bits = Definition {
             fields: simplify(new.record_bytes, &new.fields, false),
             floats_by_value: false,
-            ..*new
+            ..new.clone()
         };
         new.floats_by_value && old.definition == by_bits
     }
@@ -124,12 +186,28 @@ impl Layout {
             .zip(rows.chunks_mut(tile_count * strides.target));
         for ((records, rows), position) in tiles.zip((first_position..).step_by(tile_count)) {
             self.apply(Direction::Normalise, records, rows, strides);
+            if let Some(lots) = self.definition.seed.map(Lots::new) {
+                for (row, position) in rows.chunks_exact_mut(strides.target).zip(position..) {
+                    row[..LOT_BYTES].copy_from_slice(&lots.draw(position).to_be_bytes());
+                }
+            }
+            for at in self.totals.iter().filter_map(|total| total.carries) {
+                (rows.chunks_exact_mut(strides.target))
+                    .for_each(|row| row[at..][..CARRY_BYTES].fill(0));
+            }
             match self.mode() {
                 Mode::Sort | Mode::Unique => {}
                 Mode::Count => write_tallies(rows, strides.target, std::iter::repeat(1)),
                 Mode::Argsort => write_tallies(rows, strides.target, position..),
             }
         }
+    }
+
+    /// The rows of a few `records`, to be compared.
+    pub fn rows_of(&self, records: &[u8]) -> Vec<u8> {
+        let mut rows = vec![0; records.len() / self.record_bytes() * self.shape.row_bytes];
+        self.normalise(records, 0, &mut rows);
+        rows
     }
 
     /// Turns whole rows into as many output records.
@@ -192,6 +270,8 @@ impl TryFrom<Definition> for Layout {
         let Definition {
             record_bytes,
             fields,
+            sums,
+            seed,
             ..
         } = &definition;
         let fits = |field: &Field| {
@@ -200,8 +280,11 @@ impl TryFrom<Definition> for Layout {
             Type::new(value.class(), value.bytes(), value.is_big_endian()) == Some(value)
                 && (1..=room_bytes / value.bytes()).contains(&field.count)
         };
-        let is_sound =
-            *record_bytes <= MAX_RECORD_BYTES && !fields.is_empty() && fields.iter().all(fits);
+        let is_sound = (1..=MAX_RECORD_BYTES).contains(record_bytes)
+            && fields.is_empty() == seed.is_some()
+            && fields.iter().chain(sums).all(fits)
+            && (sums.is_empty() || definition.mode.reduces())
+            && check_sums(*record_bytes, fields, sums).is_ok();
         is_sound
             .then(|| Self::of(definition))
             .ok_or("a key lies outside its record")
@@ -210,11 +293,12 @@ impl TryFrom<Definition> for Layout {
 
 impl Layout {
     fn of(definition: Definition) -> Self {
-        let (shape, columns) = row::plan(&definition);
+        let (shape, columns, totals) = row::plan(&definition);
         Self {
             definition,
             shape,
             columns,
+            totals,
         }
     }
 }
@@ -231,53 +315,18 @@ pub fn is_plain_sort(record_bytes: usize, fields: &[Field], mode: Mode) -> bool 
     mode == Mode::Sort && matches!(fields, [field] if field.value_type.bytes() == record_bytes)
 }
 
-/// The same order in the fewest fields, so that two spellings of it give one layout.
-fn simplify(record_bytes: usize, fields: &[Field], floats_by_value: bool) -> Vec<Field> {
-    let mut settled = vec![false; record_bytes];
-    let mut simple: Vec<Field> = Vec::new();
-    for field in fields {
-        // Bytes that earlier fields have settled are equal whenever this field is asked.
-        if !settled[field.range()].contains(&false) {
-            continue;
-        }
-        if !(floats_by_value && field.value_type.is_float()) {
-            settled[field.range()].fill(true);
-        }
-        let field = as_string(*field).unwrap_or(*field);
-        match simple.last_mut() {
-            Some(last) if let Some(joined) = join(*last, field) => *last = joined,
-            _ => simple.push(field),
-        }
+fn check_sums(record_bytes: usize, fields: &[Field], sums: &[Field]) -> Result<()> {
+    let free_bytes = |fields: &[Field]| total_bytes(uncovered(record_bytes, fields));
+    let is_integer = |it: &&Field| matches!(it.value_type.class(), Class::Signed | Class::Unsigned);
+    if let Some(Field { value_type, .. }) = sums.iter().find(|it| !is_integer(it)) {
+        let cause = format!("--sum is for integers, and its field is {value_type}");
+        return Err(Error::usage(cause).advise("name a field of integers"));
     }
-    simple
-}
-
-/// The field as one string, if it orders as `memcmp` does. A `u48be` is quicker as a number.
-fn as_string(field: Field) -> Option<Field> {
-    let value = field.value_type;
-    let bytewise = match value.class() {
-        Class::Unsigned if value.is_big_endian() => value.bytes().is_power_of_two(),
-        Class::Unsigned => value.bytes() == 1,
-        class => class == Class::Bytes,
-    };
-    let string = Type::new(Class::Bytes, field.range().len(), true).filter(|_| bytewise)?;
-    Some(Field::ascending(field.offset, string).reversed_if(field.descending))
-}
-
-/// One field that orders as the two do, if there is one.
-fn join(first: Field, second: Field) -> Option<Field> {
-    if first.range().end != second.offset || first.descending != second.descending {
-        return None;
-    }
-    let mut joined = first;
-    match (first.value_type.class(), second.value_type.class()) {
-        (Class::Bytes, Class::Bytes) => {
-            joined.value_type = Type::new(Class::Bytes, second.range().end - first.offset, true)?;
-        }
-        _ if first.value_type == second.value_type => joined.count += second.count,
-        _ => return None,
-    }
-    Some(joined)
+    let summed_bytes = total_bytes(sums.iter().map(Field::range));
+    (free_bytes(fields) == free_bytes(&[fields, sums].concat()) + summed_bytes).ok_or_else(|| {
+        Error::usage("a field of --sum overlaps a key, or another sum")
+            .advise("name each field once, with either --key or --sum")
+    })
 }
 
 fn total_bytes(ranges: impl IntoIterator<Item = Range<usize>>) -> usize {

@@ -4,8 +4,10 @@
 //! [`Layout`] turns records into rows and back. Nothing here touches a file.
 
 mod column;
+mod conflicts;
 mod contents;
 mod format;
+mod json;
 mod key;
 mod layout;
 mod npy;
@@ -15,9 +17,12 @@ mod reading;
 mod resolve;
 mod row;
 mod shape;
+mod shuffle;
+mod simplify;
 mod sniff;
 #[cfg(test)]
 mod tests;
+mod total;
 mod value;
 
 pub use contents::Header;
@@ -27,6 +32,9 @@ pub use layout::Layout;
 pub use npy::Npy;
 pub use reading::Reading;
 pub use shape::Shape;
+pub use shuffle::Lots;
+pub use sniff::Packing;
+pub use total::Total;
 pub use value::{Class, Type};
 
 /// The largest record, in bytes.

@@ -1,20 +1,24 @@
 //! Files that only the options and their names describe.
 
+use std::iter::repeat;
 use std::ops::Range;
 use std::path::Path;
 
 use super::contents::Contents;
-use super::{Class, Format, Header, Npy, Type};
+use super::{Class, Format, Header, Key, Npy, Packing, Type};
 use crate::error::{Error, Result};
 
 /// `format`, with the type that the files' extensions name if it does not say what they hold.
 pub fn typed_by_name(format: &Format, files: &[(&Path, u64)]) -> Result<Format> {
     let mut typed = format.clone();
-    if format.value_type.is_some() || !format.keys.is_empty() {
+    if format.is_typed() {
         return Ok(typed);
     }
     let mut named = files.iter().filter_map(|&(path, _)| {
-        let extension = path.extension()?.to_str()?.to_ascii_lowercase();
+        let extension = Packing::inner_name(path)
+            .extension()?
+            .to_str()?
+            .to_ascii_lowercase();
         Some((path.display(), Type::parse(&extension)?))
     });
     if let Some((first, value_type)) = named.next() {
@@ -38,19 +42,26 @@ pub fn contents(format: &Format, path: &Path) -> Result<Contents> {
         ))
         .advise("for rows of raw values, give their size with --record-size instead"));
     }
-    if let Some(key) = format.keys.iter().find(|key| key.field().is_none()) {
+    let (keys, sums) = (
+        repeat("--key").zip(&format.keys),
+        repeat("--sum").zip(&format.sums),
+    );
+    if let Some((option, key)) = keys.chain(sums).find(|(_, key)| key.field().is_none()) {
         return Err(Error::failed(format!(
-            "--key {key} names a field or a column, but {path} is not a .npy"
+            "{option} {key} names a field or a column, but {path} is not a .npy"
         ))
         .advise("for raw records, pass --record-size BYTES and --key OFFSET:TYPE"));
     }
     let description = match format.record_bytes {
+        Some(bytes) if format.keys.is_empty() => format!("{bytes}-byte records"),
         Some(bytes) => format!("{bytes}-byte records by {}", format.describe_keys()),
         None => format.plain_type().describe(),
     };
     Ok(Contents {
         record_bytes: format.raw_record_bytes(),
         fields: format.raw_fields().collect(),
+        first_key: format.raw_fields().next(),
+        sums: format.sums.iter().filter_map(Key::field).collect(),
         header: Header::Copied {
             bytes: format.header_bytes.unwrap_or(0),
         },
@@ -61,7 +72,7 @@ pub fn contents(format: &Format, path: &Path) -> Result<Contents> {
 /// The header of a `.npy` that holds the output for raw `contents`.
 pub fn npy_header(format: &Format, contents: &Contents) -> Result<Npy> {
     let npy = match format.record_bytes {
-        Some(bytes) => Npy::of_records(bytes, &contents.fields, format.mode),
+        Some(bytes) => Npy::of_records(bytes, &contents.fields, &contents.sums, format.mode),
         None => Some(Npy::of_values(format.plain_type(), format.mode)),
     };
     npy.ok_or_else(|| {

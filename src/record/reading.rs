@@ -14,6 +14,12 @@ pub struct Reading {
     pub layout: Layout,
     /// The key as it was given, before the layout simplifies it. `reverse` is applied.
     pub fields: Vec<Field>,
+    /// Its first value or string, which no part divides. A shuffle has none.
+    pub first_key: Option<Field>,
+    /// The integers that are summed.
+    pub sums: Vec<Field>,
+    /// Whether the inputs are `.npy` files.
+    pub are_arrays: bool,
     /// Where each input's records lie.
     pub data: Vec<Range<u64>>,
     /// The records of all inputs.

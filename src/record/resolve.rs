@@ -31,18 +31,63 @@ impl Format {
         let files = Files {
             format: self,
             files: inputs,
+            count: inputs.len(),
             role: Role::InputsOf(output),
         };
         files.resolve(&mut read)
     }
 
-    /// Decides how to read an output that was written with these options. Its records have
-    /// [`Layout::output_record_bytes`].
+    /// A size to [`resolve`](Self::resolve) a stream by, of which only the `head` is known: that
+    /// which its `.npy` header promises, or else that of its whole records so far.
+    pub(crate) fn provisional_size(&self, path: &Path, head: &[u8]) -> Result<u64> {
+        let size = head.len() as u64;
+        if npy::has_magic(head) && self.raw_offset().is_none() {
+            let read =
+                &mut |_, it: Range<u64>| Ok(head[it.start as usize..it.end as usize].to_vec());
+            let array = Array::read(&mut Probe::open(path, size, 0, read)?, self, false)?;
+            return Ok(array.promised_bytes());
+        }
+        let typed = raw::typed_by_name(self, &[(path, size)])?;
+        let data = raw::data((path, size), &typed)?;
+        Ok(size - (data.end - data.start) % typed.raw_record_bytes() as u64)
+    }
+
+    /// Where the records lie in one more `input` of a sort into `output`. It must pass all that
+    /// [`resolve`](Self::resolve) asks of it, and be like those that gave `reading`.
+    pub(crate) fn admit(
+        &self,
+        input: (&Path, u64),
+        (output, reading): (&Path, &Reading),
+        mut read: impl FnMut(Range<u64>) -> Vec<u8>,
+    ) -> Result<Range<u64>> {
+        let files = Files {
+            format: self,
+            files: &[input],
+            count: reading.data.len(),
+            role: Role::InputsOf(output),
+        };
+        let typed = raw::typed_by_name(self, files.files)?;
+        let (array, mut data) = files.recognise(&typed, &mut |_, range| Ok(read(range)))?;
+        let is_alike = match array {
+            Some(array) => reading.are_arrays && array.contents(self)?.header == reading.header,
+            None => !reading.are_arrays || input.1 == 0,
+        };
+        is_alike.ok_or_else(|| {
+            let (path, others) = (input.0.display(), &reading.description);
+            Error::failed(format!("{path} is unlike the other inputs ({others})"))
+                .advise("give only .npy files of one dtype, or only raw files")
+        })?;
+        raw::record_count(input, &data[0], reading.layout.record_bytes(), &typed)?;
+        Ok(data.remove(0))
+    }
+
+    /// Decides how to read the files of an output that was written with these options. Its records
+    /// have [`Layout::output_record_bytes`].
     #[doc(hidden)]
     pub fn resolve_output(
         &self,
-        output: (&Path, u64),
-        mut read: impl FnMut(Range<u64>) -> Result<Vec<u8>>,
+        output: &[(&Path, u64)],
+        mut read: impl FnMut(usize, Range<u64>) -> Result<Vec<u8>>,
     ) -> Result<Reading> {
         self.check(1)?;
         let mut format = match self.mode {
@@ -52,7 +97,7 @@ impl Format {
             },
             _ => self.clone(),
         };
-        let is_named_npy = npy::is_named(output.0);
+        let is_named_npy = npy::is_named(output[0].0);
         if format.header_bytes.is_none() || (is_named_npy && !self.keeps_frame()) {
             // What was dropped from the inputs is not in the output, which is raw unless so named.
             format.skip_bytes = (self.is_framed() && !is_named_npy).then_some(0);
@@ -60,20 +105,25 @@ impl Format {
         }
         let files = Files {
             format: &format,
-            files: &[output],
+            files: output,
+            count: output.len(),
             role: Role::Output,
         };
-        files.resolve(&mut |_, range| read(range))
+        files.resolve(&mut read)
     }
 
     fn describe_order(&self) -> String {
-        let mode = match self.mode {
-            Mode::Sort => "",
-            Mode::Unique => ", unique",
-            Mode::Count => ", counted",
-            Mode::Argsort => ", argsort",
-        };
-        format!("{}{mode}", if self.reverse { ", reversed" } else { "" })
+        let mut words = Vec::from_iter(self.reverse.then(|| "reversed".to_owned()));
+        words.extend(self.shuffle.map(|seed| format!("shuffled by seed {seed}")));
+        words.extend(match self.mode {
+            Mode::Unique if self.sums.is_empty() => Some("unique".to_owned()),
+            Mode::Count => Some("counted".to_owned()),
+            Mode::Argsort => Some("argsort".to_owned()),
+            _ => None,
+        });
+        words.extend(self.sums.iter().map(|sum| format!("summing {sum}")));
+        words.extend(self.min_count.map(|least| format!("at least {least} each")));
+        words.iter().map(|word| format!(", {word}")).collect()
     }
 }
 
@@ -81,6 +131,8 @@ impl Format {
 struct Files<'a> {
     format: &'a Format,
     files: &'a [(&'a Path, u64)],
+    /// Of these, and of any others that they are read with.
+    count: usize,
     role: Role<'a>,
 }
 
@@ -89,7 +141,8 @@ impl Files<'_> {
         let format = self.format;
         let typed = raw::typed_by_name(format, self.files)?;
         let (array, data) = self.recognise(&typed, read)?;
-        let assumed = array.is_none() && typed.value_type.is_none() && typed.keys.is_empty();
+        let are_arrays = array.is_some();
+        let assumed = !are_arrays && !typed.is_typed();
         let doubt = match assumed && !self.are_counts() {
             true => sniff::check_default_type(format, self.files, &data, read)?,
             false => None,
@@ -98,11 +151,11 @@ impl Files<'_> {
             Some(array) => self.array_contents(array)?,
             None => self.raw_contents(&typed, read)?,
         };
-        let fields = contents.fields.iter();
+        let fields = contents.fields.iter().filter(|_| format.shuffle.is_none());
         let fields: Vec<_> = fields
             .map(|field| field.reversed_if(format.reverse))
             .collect();
-        let layout = Layout::new(contents.record_bytes, &fields, format.mode)?;
+        let layout = Layout::new(contents.record_bytes, &fields, &contents.sums, format)?;
         let stored_bytes = match self.are_counts() {
             true => layout.output_record_bytes(),
             false => layout.record_bytes(),
@@ -112,7 +165,10 @@ impl Files<'_> {
         Ok(Reading {
             record_count: counts.sum::<Result<_>>()?,
             layout,
+            first_key: contents.first_key.filter(|_| !fields.is_empty()),
             fields,
+            sums: contents.sums,
+            are_arrays,
             data,
             trailer_bytes: format.header_bytes.and(format.trailer_bytes).unwrap_or(0),
             header: contents.header,
@@ -141,15 +197,15 @@ impl Files<'_> {
         }
         let setting = sniff::Setting {
             format: typed,
-            file_count: self.files.len(),
-            can_keep_header: typed.header_conflict(self.files.len()).is_none()
-                && !self.writes_npy(),
+            file_count: self.count,
+            can_keep_header: typed.header_conflict(self.count).is_none() && !self.writes_npy(),
         };
         let (mut first_array, mut first_raw) = (None::<Array>, None);
         for (index, &(path, size)) in self.files.iter().enumerate().filter(|(_, file)| file.1 > 0) {
             let mut probe = Probe::open(path, size, index, read)?;
             if npy::has_magic(&probe.head) {
                 let array = Array::read(&mut probe, self.format, self.are_counts())?;
+                array.check_size(size)?;
                 data[index] = array.data_offset..size;
                 match &first_array {
                     Some(first) => first.check_shard(&array)?,

@@ -1,7 +1,8 @@
 //! Where each part of a record goes in its row.
 //!
 //! A row is the normalised key, the residues of its floats if they compare by value, the record's
-//! bytes that no key covers, and a count. For an argsort it is the key and a position.
+//! bytes that no key covers, the carries of its signed sums, and a count. For an argsort it is the
+//! key and a position. The key of a shuffle is its lot.
 
 use std::ops::Range;
 
@@ -9,10 +10,14 @@ use serde::{Deserialize, Serialize};
 
 use super::column::{Coding, Column, Number};
 use super::key::uncovered;
+use super::total::{CARRY_BYTES, Total};
 use super::{Class, Field, Mode, Shape, Type};
 
 /// A tally is a count or a position: a little-endian `u64` at the end of a row.
 pub const TALLY_BYTES: usize = 8;
+
+/// A lot is a big-endian `u64`.
+pub const LOT_BYTES: usize = 8;
 
 /// From this many values on, one loop over a field's values beats a pass for each.
 const MANY_VALUES: usize = 8;
@@ -27,10 +32,18 @@ pub struct Definition {
     /// it ordered all floats by their bits.
     #[serde(default)]
     pub floats_by_value: bool,
+    /// Single integers, which no field covers.
+    #[serde(default)]
+    pub sums: Vec<Field>,
+    #[serde(default)]
+    pub min_count: Option<u64>,
+    /// Of a shuffle, which has no fields.
+    #[serde(default)]
+    pub seed: Option<u64>,
 }
 
-/// The shape of the rows, and the columns that fill them.
-pub fn plan(definition: &Definition) -> (Shape, Vec<Column>) {
+/// The shape of the rows, the columns that fill them, and their totals with the count first.
+pub fn plan(definition: &Definition) -> (Shape, Vec<Column>, Vec<Total>) {
     let (fields, mode) = (&definition.fields, definition.mode);
     let keeps_records = mode != Mode::Argsort;
     let payload = match keeps_records {
@@ -52,13 +65,16 @@ pub fn plan(definition: &Definition) -> (Shape, Vec<Column>) {
     let keeps_residues = keeps_records && !(is_plain && mode == Mode::Sort);
     let has_residue = |field: &&Field| keeps_residues && coding(field) == Coding::Key;
 
-    let key_bytes = fields.iter().map(key_size).sum();
+    let is_signed = |sum: &&Field| sum.value_type.class() == Class::Signed;
+
+    let key_bytes = (definition.seed).map_or(fields.iter().map(key_size).sum(), |_| LOT_BYTES);
+    let carry_bytes = definition.sums.iter().filter(is_signed).count() * CARRY_BYTES;
     let residue_bytes: usize = fields.iter().filter(has_residue).map(key_size).sum();
     let payload_bytes: usize = payload.iter().map(Range::len).sum();
     let tally_bytes = TALLY_BYTES * usize::from(matches!(mode, Mode::Count | Mode::Argsort));
     let shape = Shape {
         key_bytes,
-        row_bytes: key_bytes + residue_bytes + payload_bytes + tally_bytes,
+        row_bytes: key_bytes + residue_bytes + payload_bytes + carry_bytes + tally_bytes,
     };
 
     let mut columns = Vec::new();
@@ -89,7 +105,21 @@ pub fn plan(definition: &Definition) -> (Shape, Vec<Column>) {
         });
         end += range.len();
     }
-    (shape, columns)
+
+    let mut carries = (end..).step_by(CARRY_BYTES);
+    let sums = definition.sums.iter().map(|sum| {
+        let holds =
+            |it: &&Column| (it.record_offset..it.record_offset + it.bytes).contains(&sum.offset);
+        let column = columns.iter().rfind(holds).expect("it is payload");
+        Total {
+            offset: column.row_offset + sum.offset - column.record_offset,
+            value_type: sum.value_type,
+            carries: is_signed(&sum).then(|| carries.next()).flatten(),
+        }
+    });
+    let count = (mode == Mode::Count).then(|| Total::count(shape.row_bytes));
+    let totals = count.into_iter().chain(sums).collect();
+    (shape, columns, totals)
 }
 
 /// Plain integers such as `u48` become words, which sort several times as fast as other rows.

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use super::MAX_RECORD_BYTES;
+use crate::copy::with_constant;
 use crate::error::{Error, Result};
 
 /// The type of a plain value or of a key, parsed from its name.
@@ -61,6 +62,12 @@ impl Type {
         big_endian: false,
     };
 
+    /// What `--count` writes.
+    pub(super) const COUNT: Self = Self {
+        class: Class::Unsigned,
+        ..Self::POSITION
+    };
+
     /// The type, if the class has one of this size. Where the byte order is no choice, it is fixed.
     pub(super) fn new(class: Class, bytes: usize, big_endian: bool) -> Option<Self> {
         let exists = match class {
@@ -111,6 +118,28 @@ impl Type {
 
     pub(super) fn is_float(self) -> bool {
         self.infinity().is_some()
+    }
+
+    /// The bits of a number of this type, as the highest of 128.
+    #[inline(always)]
+    pub(super) fn load_high(self, value: &[u8]) -> u128 {
+        let (mut bytes, len) = ([0; 16], value.len());
+        with_constant!(len in [4, 8] => bytes[..len].copy_from_slice(value));
+        match self.big_endian {
+            true => u128::from_be_bytes(bytes),
+            false => u128::from_le_bytes(bytes) << (128 - 8 * len),
+        }
+    }
+
+    /// Undoes [`Self::load_high`].
+    #[inline(always)]
+    pub(super) fn store_high(self, bits: u128, value: &mut [u8]) {
+        let len = value.len();
+        let bytes = match self.big_endian {
+            true => bits.to_be_bytes(),
+            false => (bits >> (128 - 8 * len)).to_le_bytes(),
+        };
+        with_constant!(len in [4, 8] => value.copy_from_slice(&bytes[..len]));
     }
 
     /// Numbers of the machine's sizes that order as a value does, with their offsets in it, most

@@ -79,8 +79,9 @@ impl Cache {
 }
 
 fn read(files: &Files, (file, bytes): Part) -> Result<Vec<u8>> {
-    let mut stored = vec![0; (bytes.end - bytes.start) as usize];
+    let len = (bytes.end - bytes.start) as usize;
+    let mut stored = vec![0; len];
     files
-        .read_at(file, &mut stored, bytes.start)
+        .read_at(file, &mut stored, bytes.start, len)
         .map(|()| stored)
 }

@@ -15,7 +15,7 @@ pub struct Attempt {
     pub launch: u64,
 }
 
-/// Names a file of runs.
+/// Names a file of runs, or an input that is a run already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct FileId {
     /// The attempt that wrote it.
@@ -27,6 +27,26 @@ pub struct FileId {
 }
 
 impl FileId {
+    /// What no attempt ever reaches.
+    const INPUTS: Attempt = Attempt {
+        number: u32::MAX,
+        launch: 0,
+    };
+
+    /// The input of this number.
+    pub fn of_input(number: usize) -> Self {
+        Self {
+            attempt: Self::INPUTS,
+            rank: number,
+            serial: 0,
+        }
+    }
+
+    /// Its number, if it is an input.
+    pub fn input(self) -> Option<usize> {
+        (self.attempt == Self::INPUTS).then_some(self.rank)
+    }
+
     /// The error that has this file's work redone.
     pub fn damaged(self) -> Error {
         Error::new(

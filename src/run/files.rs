@@ -6,9 +6,9 @@ use std::sync::{Arc, Mutex};
 
 use rustix::process::{Resource, getrlimit};
 
-use super::FileId;
+use super::{FileId, Inputs};
 use crate::error::Result;
-use crate::storage::{Access, AnyStorage, File, Lane, Pending, in_background};
+use crate::storage::{Access, AnyStorage, File, Lane, Pending, Store, in_background};
 
 /// The descriptors that MPI, the log, the writers and the reads under way may need.
 const RESERVED_DESCRIPTORS: u64 = 56;
@@ -17,6 +17,8 @@ const RESERVED_DESCRIPTORS: u64 = 56;
 pub struct Files {
     storage: AnyStorage,
     folders: Vec<PathBuf>,
+    /// The inputs, if they are runs too.
+    pub inputs: Option<Arc<Inputs>>,
     most_open: usize,
     open: Mutex<VecDeque<(FileId, Arc<File>)>>,
 }
@@ -28,18 +30,29 @@ impl Files {
         Self {
             storage: storage.clone(),
             folders,
+            inputs: None,
             most_open: (limit.saturating_sub(RESERVED_DESCRIPTORS) / 8).clamp(1, 64) as usize,
             open: Mutex::default(),
         }
     }
 
-    /// Fills `bytes`. A file that is missing or too short is damaged.
-    pub fn read_at(&self, id: FileId, bytes: &mut [u8], offset: u64) -> Result<()> {
-        let read = self.file(id)?.read_at(bytes, offset);
+    /// Fills at least `least_bytes` of `bytes`. A file of runs that is missing or too short is damaged.
+    pub fn read_at(
+        &self,
+        id: FileId,
+        bytes: &mut [u8],
+        offset: u64,
+        least_bytes: usize,
+    ) -> Result<()> {
+        let file = self.file(id)?;
+        let read = file.read_at(bytes, offset);
+        if id.input().is_some() {
+            return (read? >= least_bytes).ok_or_else(|| file.cut_short());
+        }
         let read = read.map_err(|error| {
             error.advise("if this lasts, delete that file: its work is then redone")
         })?;
-        (read == bytes.len()).ok_or_else(|| id.damaged())
+        (read >= least_bytes).ok_or_else(|| id.damaged())
     }
 
     /// Runs `read` while the caller goes on.
@@ -57,18 +70,21 @@ impl Files {
         if let Some((_, file)) = lock().iter().find(|(open, _)| *open == id) {
             return Ok(file.clone());
         }
-        let mut tries = self.folders.iter().map(|folder| {
-            File::open_if_present(&self.storage, &folder.join(id.to_string()), Access::Stream)
-        });
-        let file = Arc::new(
-            tries
-                .find_map(Result::transpose)
-                .ok_or_else(|| id.damaged())??,
-        );
+        let file = Arc::new(self.open(id)?);
         let mut open = lock();
         open.retain(|(open, _)| *open != id);
         open.truncate(self.most_open - 1);
         open.push_front((id, file.clone()));
         Ok(file)
+    }
+
+    fn open(&self, id: FileId) -> Result<File> {
+        if let Some((number, inputs)) = id.input().zip(self.inputs.as_ref()) {
+            return File::open(&self.storage, &inputs.files[number].path, Access::Stream);
+        }
+        let mut tries = self.folders.iter().map(|folder| {
+            File::open_if_present(&self.storage, &folder.join(id.to_string()), Access::Stream)
+        });
+        (tries.find_map(Result::transpose)).ok_or_else(|| id.damaged())?
     }
 }

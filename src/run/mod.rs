@@ -9,6 +9,7 @@ mod cache;
 mod file_id;
 mod files;
 mod index;
+mod input;
 mod reader;
 mod writer;
 
@@ -22,6 +23,7 @@ pub use block::{Block, Parser};
 pub use file_id::{Attempt, FileId};
 pub use files::Files;
 pub use index::Entry;
+pub use input::{Cutter, Input, Inputs, Records, out_of_order};
 pub use reader::{Doubt, Pivot, Reader, Tie, partition_point};
 pub use writer::RunWriter;
 
@@ -34,16 +36,30 @@ pub struct Run {
     pub level: u32,
     /// All of its positions, in order.
     pub slices: Vec<Slice>,
+    /// Whether it is the output's rows: every key's totals are complete, and have been judged.
+    #[serde(default)]
+    pub is_final: bool,
 }
 
 impl Run {
+    /// The run of `input` that has never been compacted.
+    pub fn new(input: Range<u64>, slices: Vec<Slice>) -> Self {
+        Self {
+            input,
+            level: 0,
+            slices,
+            is_final: false,
+        }
+    }
+
     /// Its length, which is less than its range's if equal keys are reduced.
     pub fn row_count(&self) -> u64 {
         self.slices.last().map_or(0, |slice| slice.positions.end)
     }
 }
 
-/// A range of positions in one run: consecutive blocks in a file, and then their index.
+/// A range of positions in one run: consecutive blocks in a file, and then their index. Or all of
+/// a sorted input, whose every record counts as a block.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slice {
     /// The run's name.

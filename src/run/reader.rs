@@ -3,16 +3,20 @@
 use std::cmp::Ordering;
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::cache::{BATCH_LEN, Cache};
-use super::{Entry, Extent, Files, Parser, Slice};
+use super::{Entry, Extent, Files, Inputs, Parser, Slice};
 use crate::budget::BLOCK_OVERHEAD_BYTES;
 use crate::error::Result;
 use crate::record::Shape;
 
 const PAGE_ENTRIES: u64 = 128;
+
+/// A search reads this much of a sorted input at a time.
+const PAGE_BYTES: usize = 4096;
 
 /// A place in the order of all rows.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -48,6 +52,7 @@ pub struct Doubt(pub Vec<u8>);
 pub struct Reader {
     shape: Shape,
     block_rows: usize,
+    inputs: Option<Arc<Inputs>>,
     cache: Cache,
 }
 
@@ -57,6 +62,7 @@ impl Reader {
         Self {
             shape,
             block_rows,
+            inputs: files.inputs.clone(),
             cache: Cache::new(files, cache_bytes),
         }
     }
@@ -64,6 +70,7 @@ impl Reader {
     /// Reads the indexes of `slices` whole, if there is room. A search would wait for page after page.
     pub fn load_indexes<'a>(&mut self, slices: impl Iterator<Item = &'a Slice>) -> Result<()> {
         let index = |slice: &Slice| (slice.file, slice.blocks.end..slice.bytes().end);
+        let slices = slices.filter(|slice| slice.file.input().is_none());
         let indexes: Vec<_> = slices.map(index).collect();
         let size_bytes: u64 = indexes.iter().map(|(_, it)| it.end - it.start).sum();
         if size_bytes > self.cache.most_bytes as u64 / 2 {
@@ -87,6 +94,8 @@ impl Reader {
     ) -> Result<Extent> {
         if positions == slice.positions {
             return Ok(slice.extent(holder));
+        } else if slice.file.input().is_some() {
+            return Ok(slice.extent_of_input(positions, holder));
         }
         let (first, _) = self.block_at(slice, positions.start)?;
         let (_, end) = self.block_at(slice, positions.end - 1)?;
@@ -105,6 +114,19 @@ impl Reader {
 
     /// The key of the row at `position`.
     pub fn key_at(&mut self, slice: &Slice, position: u64) -> Result<&[u8]> {
+        if let Some(Inputs { layout, .. }) = slice.file.input().and(self.inputs.as_deref()) {
+            let count = PAGE_BYTES.div_ceil(layout.record_bytes()) as u64;
+            let start = position / count * count;
+            let page = (
+                slice.file,
+                slice.records(start..slice.positions.end.min(start + count)),
+            );
+            let rows = self
+                .cache
+                .get(page, |records| Some(layout.rows_of(&records)))?;
+            let start = (position - start) as usize * self.shape.row_bytes;
+            return Ok(&rows[start..][..self.shape.key_bytes]);
+        }
         let (block, end) = self.block_at(slice, position)?;
         let (shape, block_rows, damaged) = (self.shape, self.block_rows, || slice.file.damaged());
         let part = (slice.file, block.offset..end.offset);
@@ -134,9 +156,15 @@ impl Reader {
         }
         let prefix = Entry::prefix(self.shape, &pivot.key);
         let is_whole_key = self.shape.key_bytes <= Entry::PREFIX_BYTES;
+        // Each look at an input is a read, so none is spent outside.
+        let blocks = (slice.file.input()).map_or(0..slice.block_count, |_| within.clone());
         let mut blocks_before = |if_unknown: bool| {
-            partition_point(0..slice.block_count, |block| {
-                Ok(match self.entry(slice, block)?.prefix.cmp(&prefix) {
+            partition_point(blocks.clone(), |block| {
+                let first = match slice.file.input() {
+                    Some(_) => Entry::prefix(self.shape, self.key_at(slice, block)?),
+                    None => self.entry(slice, block)?.prefix,
+                };
+                Ok(match first.cmp(&prefix) {
                     Ordering::Equal if !is_whole_key => if_unknown,
                     order => pivot.follows(order, slice.run),
                 })
@@ -144,9 +172,10 @@ impl Reader {
         };
         let (surely, perhaps) = (blocks_before(false)?, blocks_before(true)?);
         let mut start = |block| {
-            Ok(clamp(
-                slice.positions.start + self.entry(slice, block)?.rows_before,
-            ))
+            Ok(clamp(match slice.file.input() {
+                Some(_) => block,
+                None => slice.positions.start + self.entry(slice, block)?.rows_before,
+            }))
         };
         let (low, high) = (start(surely.saturating_sub(1))?, start(perhaps)?);
         (low <= high)
@@ -187,7 +216,7 @@ impl Reader {
             let mut blocks = Vec::new();
             for (slice, within) in zip(slices, within) {
                 let open = self.narrow(slice, pivot, within)?;
-                if !open.is_empty() {
+                if !open.is_empty() && slice.file.input().is_none() {
                     let (block, end) = self.block_at(slice, open.start.midpoint(open.end))?;
                     blocks.push((slice.file, block.offset..end.offset));
                 }

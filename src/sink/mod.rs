@@ -2,16 +2,25 @@
 //! and then writes the shares that a rank is given.
 
 mod output;
+mod pages;
+mod parts;
+mod restore;
+mod share;
+mod stdout;
 mod stretches;
 
 use std::ops::Range;
 
-pub use output::Output;
+pub use parts::Part;
 pub use stretches::Stretches;
+
+use output::Output;
+use stdout::Stdout;
 
 use crate::checkpoint::Checkpoint;
 use crate::cluster::Rank;
 use crate::error::Result;
+use crate::plan::Plan;
 
 /// A part of a sink that one rank writes.
 pub struct Share {
@@ -30,6 +39,8 @@ pub enum Cuts {
     Every(u64),
     /// Between two keys.
     BetweenKeys,
+    /// Rank 0 takes it all.
+    Nowhere,
 }
 
 /// Takes the next rows of a share, in pieces, and how many rows of the merged order they stand for.
@@ -44,6 +55,8 @@ pub trait Sink {
     fn missing(&self, checkpoint: &Checkpoint) -> Vec<Range<u64>>;
     /// Where that may be divided.
     fn cuts(&self) -> Cuts;
+    /// Whether it takes one row for each key, and has yet to learn how many those are.
+    fn reduces(&self) -> bool;
     /// Where a row of the merged order starts.
     fn offset_of(&self, row: u64) -> u64;
     /// The rows that have a part in `span`.
@@ -56,4 +69,24 @@ pub trait Sink {
         checkpoint: &Checkpoint,
         rank: &mut Rank,
     ) -> Result<()>;
+}
+
+/// The sink that the user gets.
+pub trait Product: Sink {
+    /// Its records. If it [`reduces`](Sink::reduces), that is only the most until it is written.
+    fn record_count(&self) -> u64;
+    /// Has a filesystem that cannot hold it say so at the start.
+    fn try_length(&self, _: &Checkpoint, _: &mut Rank) -> Result<()> {
+        Ok(())
+    }
+    /// Hands it over, once all of it is written. All ranks call it.
+    fn publish(&self, checkpoint: Checkpoint, rank: &mut Rank) -> Result<()>;
+}
+
+/// The job's output of `record_count` records: a folder if there are `parts`, stdout, or one file.
+pub fn product<'a>(plan: &'a Plan, record_count: u64, parts: Vec<Part>) -> Box<dyn Product + 'a> {
+    match plan.launch.job.prints() {
+        true => Box::new(Stdout::new(plan, record_count)),
+        false => Box::new(Output::new(plan, record_count, parts)),
+    }
 }

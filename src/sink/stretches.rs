@@ -28,7 +28,7 @@ impl<'a> Stretches<'a> {
     pub fn into_runs(self, checkpoint: &Checkpoint, rank: &mut Rank) -> Result<Vec<Run>> {
         let mut all = rank.all_gather(self.own)?;
         all.extend_from_slice(&checkpoint.saved.stretches);
-        let whole = join(all, self.plan.reading().record_count);
+        let whole = join(all, self.plan.source.axis.all().end);
         let runs = vec![whole.expect("every stretch is merged")];
         checkpoint.keep_only(&runs, rank).map(|()| runs)
     }
@@ -41,6 +41,10 @@ impl Sink for Stretches<'_> {
 
     fn cuts(&self) -> Cuts {
         Cuts::BetweenKeys
+    }
+
+    fn reduces(&self) -> bool {
+        true
     }
 
     fn offset_of(&self, row: u64) -> u64 {

@@ -23,7 +23,7 @@ impl Firsts {
     /// Has seen no records yet. `words` is the layout of the bare words of `layout`.
     pub fn new(layout: &Layout, words: &Layout) -> Self {
         let key = |record: &Vec<u8>| Key {
-            word: row_of(words, record),
+            word: words.rows_of(record),
             first: Mutex::default(),
         };
         Self {
@@ -52,7 +52,7 @@ impl Firsts {
                 && is_earlier(&first)
             {
                 let record = &records[at * word.len()..][..word.len()];
-                *first = Some((position + at as u64, row_of(&self.layout, record)));
+                *first = Some((position + at as u64, self.layout.rows_of(record)));
             }
         }
     }
@@ -83,12 +83,6 @@ impl Firsts {
             }
         }
     }
-}
-
-fn row_of(layout: &Layout, record: &[u8]) -> Vec<u8> {
-    let mut row = vec![0; layout.shape().row_bytes];
-    layout.normalise(record, 0, &mut row);
-    row
 }
 
 fn find<W: Pod + Eq>(words: &[u8], word: &[u8]) -> Option<usize> {

@@ -1,163 +1,259 @@
 //! The source: all records of the job, by position, and what identifies them.
 //!
-//! It is the input files, mapped. At most one is open for each call under way.
+//! Plain files are mapped, in any order. Pipes and archives are streams, and are read from their start.
 
+mod axis;
+mod kind;
+mod mapped;
+mod pipes;
+mod stream;
 mod survey;
+mod tap;
+mod unpack;
+mod windows;
 
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use axis::Axis;
+pub use kind::Kind;
+pub use mapped::LastFile;
+pub use pipes::{Pipes, spent};
+pub use stream::Stream;
 pub use survey::{Sample, Survey};
+pub use tap::{Streamed, Tap};
+pub use unpack::Means;
+pub use windows::Windows;
 
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
-use crate::storage::{Access, File, Lane, Stat, digest, fingerprint, in_background, steps};
-use crate::tasks;
-
-/// A fingerprint's unit is the whole records in this many bytes. Checkpoints depend on it.
-const UNIT_BYTES: usize = 64 << 10;
-
-/// The steps that each thread reads before their pages leave the cache.
-const BATCH_STEPS: usize = 6;
-
-/// The parts of a chunk that are read ahead at once, since each waits for one request at a time.
-const MOST_PREFETCHES: usize = 8;
-
-/// The least part. Each holds a step of 2 MiB in memory, which a small budget could not spare.
-const PREFETCH_BYTES: usize = 8 << 20;
+use crate::run::{Input, Inputs};
+use crate::storage::{Frames, Stat, Store, digest, name_of_input};
 
 /// What a range of the input held when it was read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Chunk {
     /// Its positions.
     pub input: Range<u64>,
-    /// The fingerprint of its records.
+    /// The fingerprint of its records, or of a stream's stored bytes.
     pub fingerprint: u64,
     /// The digest of the stamps that its reader saw on its files.
     #[serde(default)]
     pub stamp: u64,
+    /// What was read, if it is of a stream.
+    #[serde(default)]
+    pub streamed: Option<Streamed>,
+}
+
+impl Chunk {
+    /// Whether only its stamp vouches for it.
+    pub fn is_unread(&self) -> bool {
+        self.fingerprint == 0 && self.streamed.is_none()
+    }
 }
 
 /// The records of all inputs.
 pub struct Source<'a> {
     launch: &'a Launch<'a>,
+    pipes: &'a Pipes,
     pub survey: Survey,
-    /// The position after each file's last record.
-    ends: Vec<u64>,
-    record_bytes: usize,
-    /// The records in a unit of the fingerprint.
-    unit: usize,
-    /// The records that one thread loads at a time.
-    step: usize,
+    pub axis: Axis,
+    /// What one thread loads at a time.
+    step_bytes: usize,
     /// Whether pages are released once they are read, so that the next chunk reuses them.
     leaves_cache: bool,
+    /// The header and the trailer of the first input, if it is a stream that has been read.
+    frame: Vec<u8>,
 }
 
-/// A file's number, and the bytes and positions of a range that lie in it.
-type Span = (usize, Range<u64>, Range<u64>);
-
 impl<'a> Source<'a> {
-    /// The records that `survey` found, of which each thread loads about `step_bytes` at a time.
-    pub fn new(launch: &'a Launch, survey: Survey, step_bytes: usize, leaves_cache: bool) -> Self {
+    /// The records that `survey` found.
+    pub fn new(launch: &'a Launch, pipes: &'a Pipes, survey: Survey) -> Self {
         let record_bytes = survey.reading.layout.record_bytes();
-        let ends = survey.reading.data.iter().scan(0, |end, data| {
-            *end += (data.end - data.start) / record_bytes as u64;
-            Some(*end)
-        });
-        let unit = (UNIT_BYTES / record_bytes).max(1);
-        let step = unit * (step_bytes / UNIT_BYTES).max(1);
-        Self {
+        let count = |(data, &kind): (&Range<u64>, _)| {
+            (kind == Kind::Mapped).then(|| (data.end - data.start) / record_bytes as u64)
+        };
+        let counts = survey.reading.data.iter().zip(&survey.kinds).map(count);
+        let mut source = Self {
             launch,
-            ends: ends.collect(),
+            pipes,
+            axis: Axis::new(counts.collect(), record_bytes),
             survey,
-            record_bytes,
-            unit,
-            step,
+            step_bytes: 0,
+            leaves_cache: true,
+            frame: Vec::new(),
+        };
+        source.learn(&[]);
+        source
+    }
+
+    /// The same, with each thread loading about `step_bytes` of a mapped file at a time.
+    pub fn loading(self, step_bytes: usize, leaves_cache: bool) -> Self {
+        Self {
+            step_bytes,
             leaves_cache,
+            ..self
         }
     }
 
-    /// Calls `convert(records, first position, their rows)` on all threads until `rows` is full.
-    pub fn load(
+    /// Notes what `chunks` have found of the streams, and counts or guesses the records anew.
+    pub fn learn(&mut self, chunks: &[Chunk]) {
+        self.axis.learn(chunks);
+        let frames = chunks
+            .iter()
+            .flat_map(|it| &it.streamed)
+            .map(|it| &it.frame);
+        self.frame = frames
+            .max_by_key(|it| it.len())
+            .cloned()
+            .unwrap_or_default();
+        let guess = self.survey.unpacked_bytes / self.record_bytes() as u64;
+        let guess = if self.is_counted() {
+            0
+        } else {
+            guess.min(self.axis.all().end / 2)
+        };
+        let mapped = self.pieces(&[self.axis.all()], |kind| kind == Kind::Mapped);
+        let mapped: u64 = mapped.iter().map(|(_, it)| it.end - it.start).sum();
+        self.survey.reading.record_count = self.count_in(&self.axis.all()).max(mapped + guess);
+    }
+
+    /// Whether the number of records is known.
+    pub fn is_counted(&self) -> bool {
+        (0..self.survey.kinds.len()).all(|input| self.axis.count(input).is_some())
+    }
+
+    /// Whether an earlier attempt may have read from the pipes.
+    pub fn has_spent_pipes(&self) -> bool {
+        self.pipes.are_spent
+    }
+
+    /// The records that `range` is known to have.
+    pub fn count_in(&self, range: &Range<u64>) -> u64 {
+        self.axis.records_before(range.end) - self.axis.records_before(range.start)
+    }
+
+    /// The parts of `ranges` that lie in each input whose kind `is_wanted`, with its number.
+    pub fn pieces(
         &self,
-        input: Range<u64>,
-        mut rows: &mut [u8],
-        row_bytes: usize,
-        convert: impl Fn(&[u8], u64, &mut [u8]) + Sync,
-    ) -> Result<Chunk> {
-        let (mut fingerprint, mut stamps) = (0u64, Vec::new());
-        let batch_len = BATCH_STEPS * rayon::current_num_threads() * self.step;
-        for (number, bytes, positions) in self.spans(input.clone()) {
-            let file = self.launch.open_input(number)?;
-            stamps.push(self.stamp(number, file.stat()?)?);
-            // One long mapping, since on Lustre each asks every server for the file's length.
-            let mapping = file.map(bytes.clone())?;
-            let place = |position| (position - positions.start) as usize * self.record_bytes;
-            for batch in steps(positions.clone(), batch_len) {
-                let with_rows = steps(batch.clone(), self.step).map(|step| {
-                    let rows = rows.split_off_mut(..(step.end - step.start) as usize * row_bytes);
-                    (step, rows.expect("a row for each record"))
-                });
-                let sums = tasks::try_map(with_rows, |(step, rows)| {
-                    let loaded = place(step.start)..place(step.end);
-                    let records = mapping.load(loaded.clone()).cannot("read", file.path())?;
-                    let sum = self.visit(records, step.start, rows, row_bytes, &convert);
-                    mapping.unload(loaded);
-                    Ok(sum)
-                })?;
-                fingerprint = sums.into_iter().fold(fingerprint, u64::wrapping_add);
-                // Loading a step may have brought back the pages before it.
-                mapping.unload(0..place(batch.end));
-                if self.leaves_cache {
-                    file.release(bytes.start..bytes.start + place(batch.end) as u64);
-                }
+        ranges: &[Range<u64>],
+        is_wanted: fn(Kind) -> bool,
+    ) -> Vec<(usize, Range<u64>)> {
+        let all = ranges
+            .iter()
+            .flat_map(|range| self.axis.pieces(range.clone()));
+        all.filter(|&(input, _)| is_wanted(self.survey.kinds[input]))
+            .collect()
+    }
+
+    /// The inputs as runs.
+    pub fn as_runs(&self) -> Inputs {
+        let input = |(number, path): (_, &PathBuf)| Input {
+            path: path.clone(),
+            first: self.axis.records_before(self.axis.positions(number).start),
+        };
+        Inputs {
+            layout: self.survey.reading.layout.clone(),
+            files: self.launch.inputs().iter().enumerate().map(input).collect(),
+        }
+    }
+
+    /// Fills `bytes` from `offset` on in the first input's header, or else in its trailer.
+    pub fn read_frame(&self, is_header: bool, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let reading = &self.survey.reading;
+        if self.survey.kinds[0] == Kind::Mapped {
+            let start = if is_header { 0 } else { reading.data[0].end };
+            return self
+                .launch
+                .open_input(0)?
+                .read_exact_at(bytes, start + offset);
+        }
+        let start = if is_header {
+            0
+        } else {
+            reading.header.len_bytes()
+        };
+        bytes.copy_from_slice(&self.frame[(start + offset) as usize..][..bytes.len()]);
+        Ok(())
+    }
+
+    /// A chunk that only the survey's stamps vouch for.
+    pub fn unread(&self, input: Range<u64>) -> Chunk {
+        Chunk {
+            stamp: self.stamp_of(&input, &self.survey.stamps),
+            input,
+            fingerprint: 0,
+            streamed: None,
+        }
+    }
+
+    /// What reading `chunk` would give now. A pipe's stays as it is, and an unread one never does.
+    pub fn look(&self, chunk: &Chunk) -> Result<Chunk> {
+        let input = self.axis.input_at(chunk.input.start);
+        let mut seen = chunk.clone();
+        match (&chunk.streamed, self.survey.kinds[input]) {
+            _ if chunk.is_unread() => seen.fingerprint = 1,
+            (None, _) => {
+                return self.load(
+                    (seen.input, &mut LastFile::default()),
+                    &mut [],
+                    0,
+                    |_, _, _| (),
+                );
+            }
+            (Some(_), Kind::Pipe) => {}
+            (Some(Streamed { stored, .. }), _) => {
+                let (file, page_bytes) =
+                    (self.launch.open_input(input)?, self.launch.grain.page_bytes);
+                let frames = Frames::new(16 * page_bytes, 2)?;
+                seen.stamp = digest([self.stamp(input, file.stat()?)?]);
+                seen.fingerprint = file.fingerprint(stored.clone(), page_bytes, &frames)?;
             }
         }
-        let stamp = digest(stamps);
-        Ok(Chunk {
-            input,
-            fingerprint,
-            stamp,
-        })
-    }
-
-    /// What [`load`](Self::load) would return for `input`.
-    pub fn look(&self, input: Range<u64>) -> Result<Chunk> {
-        self.load(input, &mut [], 0, |_, _, _| ())
-    }
-
-    /// Starts loading `input` into the page cache, in several parts at once.
-    pub fn prefetch(&self, input: Range<u64>) {
-        let count = (input.end - input.start) as usize;
-        let part_len = count
-            .div_ceil(MOST_PREFETCHES)
-            .max(PREFETCH_BYTES.div_ceil(self.record_bytes));
-        for part in steps(input, part_len) {
-            let (storage, paths) = (self.launch.storage.clone(), self.launch.inputs());
-            let with_path = |(file, bytes, _): Span| (paths[file].clone(), bytes);
-            let spans: Vec<_> = self.spans(part).map(with_path).collect();
-            in_background(&self.launch.storage, Lane::Read, move || {
-                spans.into_iter().try_for_each(|(path, bytes)| {
-                    File::open(&storage, &path, Access::Read)?.prefetch(bytes)
-                })
-            });
-        }
+        Ok(seen)
     }
 
     /// Whether `chunk` was read from files that had these `stamps`.
     pub fn has_stamps(&self, chunk: &Chunk, stamps: &[u64]) -> bool {
-        let spans = self.spans(chunk.input.clone());
-        chunk.stamp == digest(spans.map(|(file, ..)| stamps[file]))
+        chunk.stamp == self.stamp_of(&chunk.input, stamps)
     }
 
     /// The files' stamps as they are now. It fails if a length has changed.
     pub fn fresh_stamps(&self) -> Result<Vec<u64>> {
-        let stat = |path| self.launch.storage.stat(path).cannot("read", path);
-        let paths = self.launch.inputs().iter().enumerate();
-        paths
-            .map(|(it, path)| self.stamp(it, stat(path)?))
-            .collect()
+        let stamp = |(input, path): (usize, &PathBuf)| match self.survey.kinds[input] {
+            Kind::Pipe => Ok(self.survey.stamps[input]),
+            _ => self.stamp(input, self.launch.storage.stat(path).cannot("read", path)?),
+        };
+        self.launch.inputs().iter().enumerate().map(stamp).collect()
+    }
+
+    /// The error for a `chunk` that its files no longer hold.
+    pub fn blame(&self, chunk: &Chunk) -> Error {
+        let last = self.axis.input_at(chunk.input.end.saturating_sub(1));
+        self.changed(self.axis.input_at(chunk.input.start).min(last), last)
+    }
+
+    /// What a message calls the inputs from `first` to `last`.
+    pub fn names(&self, first: usize, last: usize) -> String {
+        let name = |file: usize| name_of_input(&self.launch.inputs()[file]).display();
+        match first == last {
+            true => name(first).to_string(),
+            false => format!("{} to {}", name(first), name(last)),
+        }
+    }
+
+    fn record_bytes(&self) -> usize {
+        self.survey.reading.layout.record_bytes()
+    }
+
+    fn stamp_of(&self, input: &Range<u64>, stamps: &[u64]) -> u64 {
+        digest(
+            self.axis
+                .pieces(input.clone())
+                .map(|(file, _)| stamps[file]),
+        )
     }
 
     fn stamp(&self, file: usize, stat: Stat) -> Result<u64> {
@@ -166,56 +262,24 @@ impl<'a> Source<'a> {
         Ok(stat.stamp().digest())
     }
 
-    /// The error for a `chunk` that its files no longer hold.
-    pub fn blame(&self, chunk: &Chunk) -> Error {
-        let file_of = |position| self.ends.partition_point(|&end| end <= position);
-        let last = file_of(chunk.input.end.saturating_sub(1)).min(self.ends.len() - 1);
-        self.changed(file_of(chunk.input.start).min(last), last)
-    }
-
     fn changed(&self, first: usize, last: usize) -> Error {
-        let name = |file: usize| self.launch.inputs()[file].display();
-        let inputs = match first == last {
-            true => name(first).to_string(),
-            false => format!("one of {} to {}", name(first), name(last)),
-        };
-        Error::failed(format!("{inputs} changed while it was being sorted"))
+        let (some, names) = (
+            if first == last { "" } else { "one of " },
+            self.names(first, last),
+        );
+        Error::failed(format!("{some}{names} changed while it was being sorted"))
             .advise("run the same command again once it is complete")
     }
+}
 
-    /// Fingerprints and converts unit by unit, so that the second pass finds the records in cache.
-    fn visit(
-        &self,
-        records: &[u8],
-        first: u64,
-        mut rows: &mut [u8],
-        row_bytes: usize,
-        convert: impl Fn(&[u8], u64, &mut [u8]),
-    ) -> u64 {
-        let unit_bytes = self.unit * self.record_bytes;
-        let units = records.chunks(unit_bytes).zip((first..).step_by(self.unit));
-        units.fold(0, |sum, (records, position)| {
-            // In this order, a change to the file in between fails the last check of the input.
-            let part = fingerprint(records, position * self.record_bytes as u64, unit_bytes);
-            let rows = rows.split_off_mut(..records.len() / self.record_bytes * row_bytes);
-            convert(records, position, rows.expect("a row for each record"));
-            sum.wrapping_add(part)
-        })
-    }
-
-    fn spans(&self, input: Range<u64>) -> impl Iterator<Item = Span> {
-        let first = self.ends.partition_point(|&end| end <= input.start);
-        let spans = (first..self.ends.len()).map_while(move |file| {
-            let (data, end) = (&self.survey.reading.data[file], self.ends[file]);
-            let record_bytes = self.record_bytes as u64;
-            let start = end - (data.end - data.start) / record_bytes;
-            let offset = |position| data.start + (position - start) * record_bytes;
-            (start < input.end).then(|| {
-                let positions = start.max(input.start)..end.min(input.end);
-                let bytes = offset(positions.start)..offset(positions.end);
-                (file, bytes, positions)
-            })
-        });
-        spans.filter(|(.., positions)| !positions.is_empty())
+fn means<'a>(
+    launch: &'a Launch,
+    admit_window: &'a (dyn Fn(u64, &Path) -> Result<()> + Sync),
+) -> Means<'a> {
+    Means {
+        storage: &launch.storage,
+        format: &launch.job.format,
+        page_bytes: launch.grain.page_bytes,
+        admit_window,
     }
 }

@@ -1,17 +1,23 @@
 //! What rank 0 finds the inputs to be, and the check that every other rank finds the same.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::iter::zip;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::kind::archive_head;
+use super::unpack::{Means, zstd_sizes};
+use super::{Kind, Pipes, Stream, Windows, spent};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
 use crate::record::Reading;
-use crate::storage::{Access, File, Frames, Stat, fingerprint, look, unseen};
+use crate::storage::{Frames, Stat, Store, fingerprint, is_stdio, look, name_of_input, unseen};
+
+/// What an archive is taken to unpack to, for each of its bytes, if it does not say.
+const USUAL_RATIO: u64 = 2;
 
 /// A sample is of this many of the inputs, at their start, middle and end.
 const SAMPLED_INPUTS: usize = 16;
@@ -22,9 +28,17 @@ const SAMPLE_BYTES: u64 = 4096;
 const MOST_LOOKS: usize = 256;
 
 /// The inputs, as rank 0 finds them.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Survey {
+    /// What it says of where a stream's records end, and of their number, is provisional.
     pub reading: Reading,
+    pub kinds: Vec<Kind>,
+    /// The largest window that an archive starts with.
+    pub window_bytes: u64,
+    /// A guess at what the archives unpack to.
+    pub unpacked_bytes: u64,
+    /// Is in the sample. It is random if there are pipes, so that no checkpoint is of this input.
+    salt: u64,
     pub sample: Sample,
     /// The digest of each input's stamp.
     pub stamps: Vec<u64>,
@@ -43,26 +57,99 @@ pub struct Sample {
 }
 
 impl Survey {
-    /// Examines the inputs, and returns what the filesystem says of each as well.
-    pub fn take(launch: &Launch) -> Result<(Self, Vec<Stat>)> {
-        let (job, paths) = (launch.job, launch.inputs());
-        job.format.check(paths.len())?;
+    /// Examines the inputs within `memory_bytes`, and returns what the filesystem says of each file.
+    pub fn take(launch: &Launch, pipes: &Pipes, memory_bytes: usize) -> Result<(Self, Vec<Stat>)> {
+        let paths = launch.inputs();
+        launch.job.format.check(paths.len())?;
         let stats = examine(launch, paths)?;
-        let sizes: Vec<u64> = stats.iter().map(|stat| stat.size_bytes).collect();
-        let files: Vec<_> = zip(paths, &sizes)
-            .map(|(it, &size)| (&**it, size))
+        let files = stats.iter().flatten().copied().collect();
+        let survey = match pipes.survey.get() {
+            Some(first) => first.clone(),
+            None if pipes.are_spent && stats.iter().any(Option::is_none) => return Err(spent()),
+            None => Self::new(launch, &stats, pipes, memory_bytes)?,
+        };
+        Ok((survey, files))
+    }
+
+    /// `stats` has `None` for a pipe.
+    fn new(
+        launch: &Launch,
+        stats: &[Option<Stat>],
+        pipes: &Pipes,
+        memory_bytes: usize,
+    ) -> Result<Self> {
+        let sizes: Vec<u64> = stats
+            .iter()
+            .map(|it| it.map_or(0, |it| it.size_bytes))
             .collect();
-        let read = |input, bytes| launch.open_input(input)?.read(bytes);
-        let survey = Self {
-            reading: job.format.resolve(&files, &job.output, read)?,
+        let windows = Windows::new(memory_bytes, 0, 1);
+        let (mut kinds, mut window_bytes, mut unpacked_bytes) = (Vec::new(), 0, 0u64);
+        for (input, stat) in stats.iter().enumerate() {
+            let head =
+                |_| archive_head(&launch.open_input(input)?, sizes[input], &launch.job.format);
+            let packed = stat.map_or(Ok(None), head)?;
+            if let Some(head) = &packed {
+                let (window, size) = zstd_sizes(head).unwrap_or_default();
+                windows.admit(window, &launch.inputs()[input])?;
+                let size = size.filter(|&size| size >= sizes[input] / 2);
+                unpacked_bytes =
+                    unpacked_bytes.saturating_add(size.unwrap_or(USUAL_RATIO * sizes[input]));
+                window_bytes = window.max(window_bytes);
+            }
+            kinds.push(match (stat, packed) {
+                (None, _) => Kind::Pipe,
+                (_, Some(_)) => Kind::Archive,
+                _ => Kind::Mapped,
+            });
+        }
+        let admit_window = &|window, path: &_| windows.admit(window, path);
+        let reading = read(
+            launch,
+            (&kinds, &sizes),
+            pipes,
+            super::means(launch, admit_window),
+        )?;
+        let salt = if kinds.contains(&Kind::Pipe) {
+            launch.draw()
+        } else {
+            0
+        };
+        Ok(Self {
+            reading,
             sample: Sample {
-                checksum: sample(launch, &sizes)?,
+                checksum: sample(launch, &sizes)? ^ salt,
                 sizes,
             },
-            stamps: stats.iter().map(|stat| stat.stamp().digest()).collect(),
-            moves_stamps: stats.iter().all(|stat| stat.filesystem.moves_stamps),
-        };
-        Ok((survey, stats))
+            stamps: stats
+                .iter()
+                .map(|it| it.map_or(0, |it| it.stamp().digest()))
+                .collect(),
+            moves_stamps: stats
+                .iter()
+                .flatten()
+                .all(|stat| stat.filesystem.moves_stamps),
+            kinds,
+            window_bytes,
+            unpacked_bytes,
+            salt,
+        })
+    }
+
+    /// Whether any input is of this kind.
+    pub fn has(&self, kind: Kind) -> bool {
+        self.kinds.contains(&kind)
+    }
+
+    /// Whether any input is not mapped.
+    pub fn has_streams(&self) -> bool {
+        self.has(Kind::Archive) || self.has(Kind::Pipe)
+    }
+
+    /// Keeps it for later attempts, if they could not take it again.
+    pub fn remember(&self, pipes: &Pipes) {
+        if self.has(Kind::Pipe) {
+            pipes.survey.get_or_init(|| self.clone());
+        }
     }
 
     /// Refuses a rank that sees other bytes than rank 0. Where it sees copies of the files they are
@@ -80,11 +167,12 @@ impl Survey {
                 .open_input(it)?
                 .fingerprint(0..sizes[it], page_bytes, &frames)
         };
-        let inputs = (0..paths.len()).filter(|_| me == 0 || sees_copies);
+        let files = Vec::from_iter((0..paths.len()).filter(|&it| self.kinds[it] != Kind::Pipe));
+        let inputs = files.iter().copied().filter(|_| me == 0 || sees_copies);
         let own: Vec<u64> = rank.work(|| inputs.map(whole).collect())?;
         let first = rank.broadcast((me == 0).then(|| own.clone()))?;
         match own.iter().zip(&first).position(|(own, first)| own != first) {
-            Some(input) => Err(other_bytes(me, paths[input].display())),
+            Some(at) => Err(other_bytes(me, paths[files[at]].display())),
             None => rank.barrier(),
         }
     }
@@ -93,7 +181,8 @@ impl Survey {
     fn look(&self, launch: &Launch, me: usize) -> Result<bool> {
         let (paths, sizes) = (launch.inputs(), &self.sample.sizes);
         let (step, mut sees_copies) = (paths.len().div_ceil(MOST_LOOKS), false);
-        for (input, path) in paths.iter().enumerate().skip(me % step).step_by(step) {
+        let own = paths.iter().enumerate().skip(me % step).step_by(step);
+        for (input, path) in own.filter(|&(it, _)| self.kinds[it] != Kind::Pipe) {
             let stat = look(&launch.storage, path)?.filter(|it| it.irregular().is_none());
             let stat = stat.ok_or_else(|| unseen(me, path))?;
             if stat.size_bytes != sizes[input] {
@@ -104,36 +193,85 @@ impl Survey {
             sees_copies |= stat.stamp().digest() != self.stamps[input];
         }
         match paths {
-            _ if sample(launch, sizes)? == self.sample.checksum => Ok(sees_copies),
+            _ if sample(launch, sizes)? ^ self.salt == self.sample.checksum => Ok(sees_copies),
             [only] => Err(other_bytes(me, only.display())),
             _ => Err(other_bytes(me, "the inputs")),
         }
     }
 }
 
-fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Stat>> {
+/// What the filesystem says of each input, unless it is a pipe.
+fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>>> {
     let mut seen = HashMap::new();
     let examine = |path: &'a PathBuf| {
-        let stat = launch.storage.stat(path).cannot("read", path)?;
-        let name = path.display();
-        if let Some(kind) = stat.irregular() {
-            let cause = format!("{name} is {kind}, and an input must be a regular file");
-            return Err(Error::failed(cause).advise("save the data in a file, and name that"));
-        }
-        if let Some(first) = seen.insert(stat.identity, path) {
-            let cause = format!("{} and {name} are the same input", first.display());
+        let stat = (!is_stdio(path)).then(|| launch.storage.stat(path).cannot("read", path));
+        let (stat, name) = (stat.transpose()?, name_of_input(path));
+        if let Some(first) = seen.insert(stat.map(|it| it.identity), name) {
+            let cause = format!(
+                "{} and {} are the same input",
+                first.display(),
+                name.display()
+            );
             let advice = "name it once, or its records would count twice";
             return Err(Error::usage(cause).advise(advice));
         }
-        File::open(&launch.storage, path, Access::Read).map(|_| stat)
+        let file = stat.filter(|stat| !stat.is_pipe());
+        if let Some(kind) = file.and_then(|it| it.irregular()) {
+            let cause = format!(
+                "{} is {kind}, and an input must be a regular file or a pipe",
+                name.display()
+            );
+            return Err(Error::failed(cause).advise("save the data in a file, and name that"));
+        }
+        Ok(file)
     };
     paths.iter().map(examine).collect()
+}
+
+/// Decides how the inputs are read. Of the streams, only the first that has bytes is asked: a
+/// program may write its pipes one after the other. The rest must prove to be like it.
+fn read(
+    launch: &Launch,
+    (kinds, sizes): (&[Kind], &[u64]),
+    pipes: &Pipes,
+    means: Means,
+) -> Result<Reading> {
+    let paths = launch.inputs();
+    let mut files: Vec<_> = zip(paths, sizes)
+        .map(|(it, &size)| (name_of_input(it), size))
+        .collect();
+    let (mut opened, mut has_bytes) = (BTreeMap::new(), false);
+    for (input, &kind) in kinds.iter().enumerate().filter(|it| *it.1 != Kind::Mapped) {
+        files[input].1 = 0;
+        if !has_bytes {
+            let stream = Stream::open(&paths[input], kind == Kind::Pipe, means)?;
+            files[input].1 = stream.size(means)?;
+            has_bytes = files[input].1 > 0;
+            opened.extend((has_bytes || kind == Kind::Pipe).then_some((input, stream)));
+        }
+    }
+    let read = |input, bytes| match opened.get(&input) {
+        Some(stream) => Ok(stream.sample(bytes)),
+        None => launch.open_input(input)?.read(bytes),
+    };
+    let reading = launch
+        .job
+        .format
+        .resolve(&files, &launch.job.output, read)?;
+    opened.retain(|&input, _| kinds[input] == Kind::Pipe);
+    *pipes.opened.lock().unwrap() = opened;
+    Ok(reading)
 }
 
 fn sample(launch: &Launch, sizes: &[u64]) -> Result<u64> {
     let mut samples: Vec<u8> = sizes.iter().flat_map(|size| size.to_le_bytes()).collect();
     let step = sizes.len().div_ceil(SAMPLED_INPUTS);
-    for (input, &size) in sizes.iter().enumerate().step_by(step) {
+    for (input, &size) in sizes
+        .iter()
+        .enumerate()
+        .step_by(step)
+        .filter(|it| *it.1 > 0)
+    {
         let file = launch.open_input(input)?;
         let last = size.saturating_sub(SAMPLE_BYTES);
         for start in [0, last / 2, last] {

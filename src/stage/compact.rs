@@ -30,7 +30,10 @@ pub fn compact(
 /// Whether the files hold so much besides `runs` that the output would not fit the scratch bound.
 /// A kill during a pass leaves them so, since a file goes only when all of its runs have.
 fn is_wasteful(plan: &Plan, runs: &[Run]) -> bool {
-    let slices = runs.iter().flat_map(|run| &run.slices);
+    let slices = runs
+        .iter()
+        .flat_map(|run| &run.slices)
+        .filter(|it| it.file.input().is_none());
     let sector_bytes = plan.launch.grain.sector_bytes;
     let padded = |slice: &Slice| {
         slice.bytes().end.next_multiple_of(sector_bytes as u64) - slice.bytes().start
@@ -101,11 +104,19 @@ fn merge_group(
     let input = group[0].input.start..group[group.len() - 1].input.end;
     writer.begin(input.start, 0);
     let push = &mut |rows: &[&[u8]], _| writer.push_rows(rows);
-    merge_streams(streams, plan, checkpoint, rank, push, |_| ())?;
+    merge_streams(
+        streams,
+        plan.reducer(false),
+        plan,
+        checkpoint,
+        rank,
+        push,
+        |_| (),
+    )?;
     let run = Run {
-        input,
         level: group[0].level + 1,
-        slices: rank.work(|| writer.end())?,
+        is_final: group[0].is_final,
+        ..Run::new(input, rank.work(|| writer.end())?)
     };
     writer.commit([Commit::Run(run.clone())]);
     plan.launch.advance();

@@ -196,8 +196,11 @@ fn save(
                 && blocks.len() < BLOCKS_AT_ONCE
                 && let Some(queued) = feed.pop(0)?
             {
-                due -= queued.block.row_count() as u64;
-                blocks.push(queued.block);
+                let block = queued
+                    .into_block()
+                    .expect("a merge of inputs has one round");
+                due -= block.row_count() as u64;
+                blocks.push(block);
             }
             let write = || writer.push_blocks(&blocks, extent.file);
             rank.work_while(write, |post| feed.advance(post))?;

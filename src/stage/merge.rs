@@ -8,11 +8,10 @@ use crate::checkpoint::{Checkpoint, total};
 use crate::cluster::{Post, Rank};
 use crate::error::Result;
 use crate::job::Stage;
-use crate::kernel::row_count;
 use crate::plan::Plan;
 use crate::run::Extent;
 use crate::sink::{Push, Share, Sink};
-use crate::sorter::Workspace;
+use crate::sorter::{Reducer, Workspace};
 use crate::stream::Relay;
 
 /// Merges this rank's `streams` into its `shares` of `sink`.
@@ -26,12 +25,21 @@ pub fn merge(
 ) -> Result<()> {
     let own_rows = total(shares.own.iter().map(|it| &it.rows));
     let (meter, mut done) = (&plan.launch.meter, 0);
+    let reducer = plan.reducer(true).filter(|_| sink.reduces());
     let mut supply = |share: &Share, push: &mut Push, rank: &mut Rank| {
         let streams = streams.remove(&share.number).unwrap_or_default();
-        merge_streams(streams, plan, checkpoint, rank, push, |used| {
-            done += used;
-            meter.advance(done, own_rows);
-        })
+        merge_streams(
+            streams,
+            reducer.clone(),
+            plan,
+            checkpoint,
+            rank,
+            push,
+            |used| {
+                done += used;
+                meter.advance(done, own_rows);
+            },
+        )
     };
     let work_bytes = plan.pass_bytes() as f64 * shares.part_of_all;
     meter.stage(Stage::Merge, work_bytes as u64, || {
@@ -45,6 +53,7 @@ pub fn merge(
 /// `advance` too is told how many of the streams' rows each window used.
 pub fn merge_streams(
     streams: Vec<Vec<Extent>>,
+    reducer: Option<Reducer>,
     plan: &Plan,
     checkpoint: &Checkpoint,
     rank: &mut Rank,
@@ -52,7 +61,7 @@ pub fn merge_streams(
     mut advance: impl FnMut(u64),
 ) -> Result<()> {
     let window_rows = plan.budget.window_rows(streams.len());
-    let mut workspace = Workspace::new(plan.layout(), window_rows)?;
+    let mut workspace = Workspace::new(plan.shape(), window_rows, reducer)?;
     let mut feed = plan.feed(streams, checkpoint, rank)?;
     let (relay, used_rows) = (Relay::new(window_rows), AtomicU64::new(0));
     let mut supply = |post: &mut Post| {
@@ -67,8 +76,8 @@ pub fn merge_streams(
     };
     let mut merge = || {
         while let Some(parts) = relay.decode(|window| workspace.decode(window))? {
-            let used = row_count(&parts) as u64;
-            push(&workspace.merge(&parts), used)?;
+            let (rows, used) = workspace.merge(&parts)?;
+            push(&rows, used)?;
             used_rows.fetch_add(used, Ordering::Relaxed);
         }
         Ok(())
@@ -76,5 +85,9 @@ pub fn merge_streams(
     while rank.until(&mut supply)? {
         rank.work_while(&mut merge, |post| supply(post).map(drop))?;
     }
-    Ok(())
+    rank.work(|| {
+        workspace
+            .finish()
+            .and_then(|(rows, used)| push(&rows, used))
+    })
 }

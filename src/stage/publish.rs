@@ -5,10 +5,11 @@ use crate::cluster::Rank;
 use crate::error::Result;
 use crate::job::Stage;
 use crate::plan::Plan;
+use crate::sink::Product;
 
-/// Publishes the unfinished output, which must have `size_bytes`.
+/// Publishes the `product`, which is written.
 pub fn publish(
-    size_bytes: u64,
+    product: &dyn Product,
     plan: &Plan,
     mut checkpoint: Checkpoint,
     rank: &mut Rank,
@@ -16,7 +17,6 @@ pub fn publish(
     plan.stage(Stage::Publish, 0, || {
         // The input first, as its check may need a whole launch, and reading back gets on in any.
         checkpoint.check_input(&plan.source, rank)?;
-        checkpoint.read_back(&plan.frames, rank)?;
-        checkpoint.finish(size_bytes, rank)
+        product.publish(checkpoint, rank)
     })
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::sorted::take_as_runs;
 use crate::checkpoint::{Checkpoint, Commit, total, unsorted};
 use crate::cluster::{Bag, Rank, Schedule, concatenate, piece};
 use crate::error::Result;
@@ -9,14 +10,18 @@ use crate::job::{Splitters, Stage};
 use crate::plan::Plan;
 use crate::run::Run;
 use crate::sink::{Push, Share, Sink};
-use crate::sorter::Sorter;
+use crate::sorter::Load;
 use crate::source::Chunk;
 
 /// The runs of the whole input: those that are saved, and new ones for the rest.
 pub fn form_runs(plan: &Plan, checkpoint: &mut Checkpoint, rank: &mut Rank) -> Result<Vec<Run>> {
     let mut runs = std::mem::take(&mut checkpoint.saved.runs);
-    let unsorted = unsorted(&runs, plan.reading().record_count);
+    let unsorted = unsorted(&runs, plan.source.axis.all().end);
     if unsorted.is_empty() {
+        return Ok(runs);
+    } else if plan.launch.job.format.merge {
+        runs.extend(take_as_runs(&unsorted, plan, checkpoint, rank)?);
+        runs.sort_by_key(|run| run.input.start);
         return Ok(runs);
     }
     let chunks = chunks(plan, &unsorted, rank.count());
@@ -43,11 +48,14 @@ pub fn sort_one_chunk(
 ) -> Result<()> {
     let all = 0..plan.reading().record_count;
     plan.source.prefetch(all.clone());
-    let mut sorter = sorter(plan, all.end)?;
+    let (mut sorter, mut rows) = (
+        plan.sorter(all.end as usize)?,
+        Load::new(plan.layout(), all.end as usize)?,
+    );
     plan.stage(Stage::Runs, 2 * plan.pass_bytes(), || {
-        rank.work(|| checkpoint.add_chunk(load(&mut sorter, all, plan)?))?;
+        rank.work(|| checkpoint.add_chunk(load(&mut rows, all, plan)?))?;
         let mut supply = |_: &Share, push: &mut Push, rank: &mut Rank| {
-            rank.work(|| sorter.sort(|rows| push(rows, 0)))
+            rank.work(|| sorter.sort(&mut rows, |rows| push(rows, 0)))
         };
         let whole = |span| Share {
             number: 0,
@@ -59,22 +67,18 @@ pub fn sort_one_chunk(
     })
 }
 
-fn sorter(plan: &Plan, row_count: u64) -> Result<Sorter> {
-    Sorter::new(plan.layout(), row_count as usize, plan.budget.slab_bytes())
-}
-
-fn load(sorter: &mut Sorter, input: Range<u64>, plan: &Plan) -> Result<Chunk> {
+fn load(rows: &mut Load, input: Range<u64>, plan: &Plan) -> Result<Chunk> {
     let size_bytes = (input.end - input.start) * plan.layout().record_bytes() as u64;
     let meter = &plan.launch.meter;
     meter.count(|it| it.input_bytes_sorted += size_bytes);
-    sorter.load(&plan.source, input)
+    rows.fill(&plan.source, input)
 }
 
 /// The position that no run may cross, because the runs before it are to give the splitters.
 pub fn fence(plan: &Plan, rank_count: usize) -> u64 {
     match plan.launch.job.splitters {
         Splitters::Exact => 0,
-        Splitters::FirstRank => piece(plan.reading().record_count, 0, rank_count).end,
+        Splitters::FirstRank => piece(plan.source.axis.all().end, 0, rank_count).end,
     }
 }
 
@@ -103,8 +107,12 @@ fn sort_chunks(
     checkpoint: &Checkpoint,
     rank: &mut Rank,
 ) -> Result<Vec<(Chunk, Run)>> {
-    let longest = chunks.iter().map(|chunk| chunk.end - chunk.start).max();
-    let mut sorter = sorter(plan, longest.unwrap_or(0))?;
+    let longest = chunks
+        .iter()
+        .map(|chunk| chunk.end - chunk.start)
+        .max()
+        .unwrap_or(0) as usize;
+    let (mut sorter, mut rows) = (plan.sorter(longest)?, Load::new(plan.layout(), longest)?);
     plan.write_runs(checkpoint, rank, |rank, writer| {
         let (mut runs, mut prefetched) = (Vec::new(), None);
         while let Some((task, done)) = bag.take(rank)? {
@@ -116,14 +124,10 @@ fn sort_chunks(
                 plan.source.prefetch(input.clone());
             }
             let sort = || {
-                let chunk = load(&mut sorter, input.clone(), plan)?;
+                let chunk = load(&mut rows, input.clone(), plan)?;
                 writer.begin(input.start, 0);
-                sorter.sort(|rows| writer.push_rows(rows))?;
-                let run = Run {
-                    input,
-                    level: 0,
-                    slices: writer.end()?,
-                };
+                sorter.sort(&mut rows, |rows| writer.push_rows(rows))?;
+                let run = Run::new(input, writer.end()?);
                 writer.commit([Commit::Chunk(chunk.clone()), Commit::Run(run.clone())]);
                 plan.launch.advance();
                 Ok((chunk, run))

@@ -27,7 +27,7 @@ pub struct Splitter<'a> {
 }
 
 /// The search for a cut in the merged order, or for a row.
-struct Search {
+pub struct Search {
     /// The positions wanted: none for a cut, and one for a row.
     target: Range<u64>,
     /// In each slice, the positions not yet known to lie before the target or after it.
@@ -70,7 +70,8 @@ impl<'a> Splitter<'a> {
 
     /// As [`cuts_at`](Self::cuts_at), but moved back to where a key starts.
     pub fn cuts_between_keys(&mut self, targets: &[u64], rank: &mut Rank) -> Result<Vec<Cut>> {
-        self.cuts_beside_keys(targets, |_| true, Tie::First, rank)
+        let rows = self.rows_at(targets, |_| true, rank)?;
+        self.cuts_beside(&rows, 0..self.plan.shape().key_bytes, Tie::First, rank)
     }
 
     /// Quickmerge's rule: splitter j is row `j * n / P` of the sorted first piece, which is the runs
@@ -85,7 +86,8 @@ impl<'a> Splitter<'a> {
         let quantiles: Vec<u64> = (1..rank.count())
             .map(|j| piece(row_count, j, rank.count()).start)
             .collect();
-        let cuts = self.cuts_beside_keys(&quantiles, in_piece, Tie::Last, rank)?;
+        let rows = self.rows_at(&quantiles, in_piece, rank)?;
+        let cuts = self.cuts_beside(&rows, 0..self.plan.shape().key_bytes, Tie::Last, rank)?;
         self.positions(&cuts, rank)
     }
 
@@ -98,31 +100,86 @@ impl<'a> Splitter<'a> {
         rank.all_reduce_each(counts, |a, b| a + b)
     }
 
-    /// Cuts all slices beside the key at each of `positions` in the merged order of the slices
-    /// `among`, or at their ends if it has no such row.
-    fn cuts_beside_keys(
+    /// The rows at `positions` in the merged order of the slices `among`.
+    pub fn rows_at(
         &mut self,
         positions: &[u64],
         among: impl Fn(&Slice) -> bool,
+        rank: &mut Rank,
+    ) -> Result<Vec<Search>> {
+        self.select(
+            positions.iter().map(|&position| position..position + 1),
+            among,
+            rank,
+        )
+    }
+
+    /// For each of `cuts`, the keys of the rows just before it and just after it.
+    pub fn keys_around(
+        &mut self,
+        cuts: &[Cut],
+        rank: &mut Rank,
+    ) -> Result<Vec<[Option<Vec<u8>>; 2]>> {
+        let shape = self.plan.shape();
+        let nearer = |[before, after]: [Option<Vec<u8>>; 2], [a, b]: [Option<Vec<u8>>; 2]| {
+            let order = |a: &Vec<u8>, b: &Vec<u8>| shape.compare(a, b);
+            [
+                before.into_iter().chain(a).max_by(order),
+                after.into_iter().chain(b).min_by(order),
+            ]
+        };
+        let mut around = |cut: &Cut| {
+            self.slices
+                .iter()
+                .zip(cut)
+                .try_fold([None, None], |nearest, (slice, &at)| {
+                    let mut key = |at| {
+                        slice
+                            .positions
+                            .contains(&at)
+                            .then(|| self.reader.key_at(slice, at).map(Vec::from))
+                            .transpose()
+                    };
+                    Ok(nearer(nearest, [key(at.wrapping_sub(1))?, key(at)?]))
+                })
+        };
+        let own = rank.work(|| cuts.iter().map(&mut around).collect())?;
+        rank.all_reduce_each(own, nearer)
+    }
+
+    /// Cuts all slices beside the keys that have the `deciding` bytes of each row that `searches`
+    /// have found, or at their ends if there is no such row.
+    pub fn cuts_beside(
+        &mut self,
+        searches: &[Search],
+        deciding: Range<usize>,
         tie: Tie,
         rank: &mut Rank,
     ) -> Result<Vec<Cut>> {
-        let rows = positions.iter().map(|&position| position..position + 1);
-        let searches = self.select(rows, among, rank)?;
+        let widen = |pivot: Pivot| {
+            let mut key = vec![if tie == Tie::First { 0 } else { u8::MAX }; pivot.key.len()];
+            key[deciding.clone()].copy_from_slice(&pivot.key[deciding.clone()]);
+            Pivot { key, tie }
+        };
+        let starts: Cut = self.slices.iter().map(|it| it.positions.start).collect();
         let ends: Cut = self.slices.iter().map(|it| it.positions.end).collect();
         let whole: Vec<_> = self.slices.iter().map(|it| it.positions.clone()).collect();
         let mut cuts = Vec::new();
         for batch in searches.chunks(self.batch_len()) {
             let propose = |search: &Search| {
                 let row = search.row().map(|(slice, at)| self.pivot(slice, at));
-                Ok(row.transpose()?.map(|pivot| Pivot { tie, ..pivot }))
+                Ok(row.transpose()?.map(widen))
             };
             let pivots = rank.work(|| batch.iter().map(propose).collect())?;
             let placed = self.place(pivots, rank, |reader, slices, _, pivot| {
                 reader.settle_all(slices, pivot, &whole)
             })?;
-            let cut = |placed: Option<Cut>| placed.unwrap_or_else(|| ends.clone());
-            cuts.extend(placed.into_iter().map(cut));
+            // Nothing may come before the first row, even in sorted inputs that prove not to be.
+            let cut = |(placed, search): (Option<Cut>, &Search)| match (search.target.start, tie) {
+                (0, Tie::First) => starts.clone(),
+                _ => placed.unwrap_or_else(|| ends.clone()),
+            };
+            cuts.extend(placed.into_iter().zip(batch).map(cut));
         }
         Ok(cuts)
     }

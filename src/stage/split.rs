@@ -35,6 +35,7 @@ pub fn split(
         let is_empty =
             matches!(&missing[..], [all] if all.start == 0 && sink.rows_in(all) == (0..row_count));
         let limits: Vec<u64> = match plan.launch.job.splitters {
+            _ if sink.cuts() == Cuts::Nowhere => Vec::new(),
             Splitters::FirstRank if is_empty => {
                 let rows = splitter.first_rank(runs, fence(plan, rank.count()), rank)?;
                 rows.into_iter().map(|row| sink.offset_of(row)).collect()
@@ -49,10 +50,19 @@ pub fn split(
         let mut targets: Vec<u64> = rows.clone().flat_map(|it| [it.start, it.end]).collect();
         targets.sort_unstable();
         targets.dedup();
-        let cuts = match sink.cuts() {
-            Cuts::Every(_) => splitter.cuts_at(&targets, rank)?,
+        let mut cuts = match sink.cuts() {
+            Cuts::Every(_) | Cuts::Nowhere => splitter.cuts_at(&targets, rank)?,
             Cuts::BetweenKeys => splitter.cuts_between_keys(&targets, rank)?,
         };
+        // In sorted inputs that prove not to be they may cross, and every row must be merged to tell.
+        for later in 1..cuts.len() {
+            let [before, cut] = cuts
+                .get_disjoint_mut([later - 1, later])
+                .expect("they differ");
+            cut.iter_mut()
+                .zip(before)
+                .for_each(|(at, least)| *at = (*at).max(*least));
+        }
         let positions = splitter.positions(&cuts, rank)?;
         let index = |row| targets.partition_point(|&target| target < row);
         let (mut own, mut claims, mut taken_rows) = (Vec::new(), Vec::new(), 0);
@@ -74,7 +84,7 @@ pub fn split(
 fn divide(missing: &[Range<u64>], limits: &[u64], cuts: Cuts) -> Vec<(usize, Range<u64>)> {
     let unit = match cuts {
         Cuts::Every(unit) => unit,
-        Cuts::BetweenKeys => 1,
+        Cuts::BetweenKeys | Cuts::Nowhere => 1,
     };
     let ends = limits.iter().map(|limit| (limit + unit / 2) / unit * unit);
     let ends: Vec<u64> = ends.chain([u64::MAX]).collect();

@@ -14,12 +14,12 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use rustix::fs::{AtFlags, CWD, StatxFlags, statx};
+use rustix::fs::{AtFlags, CWD, RenameFlags, StatxFlags, renameat_with, statx};
 
 use super::crew::Crew;
 use super::device::Device;
 use super::disk_file::DiskFile;
-use super::{Access, Handle, Lane, Stat, Storage, if_present, permissions};
+use super::{Access, Handle, Lane, Stat, Storage, if_present, permissions, stdio};
 
 /// GlusterFS keeps what it has seen for a second, and then the kernel may keep its answer for another.
 const HIDDEN_CACHE_LIFE: Duration = Duration::from_millis(2100);
@@ -181,6 +181,14 @@ impl Storage for Disk {
         }))
     }
 
+    fn open_pipe(&self, path: &Path) -> io::Result<Box<dyn io::Read + Send>> {
+        stdio::open_pipe(path)
+    }
+
+    fn print(&self, bytes: &[u8]) -> io::Result<()> {
+        stdio::print(bytes)
+    }
+
     fn check_replaceable(&self, path: &Path) -> io::Result<()> {
         permissions::check_replaceable(&self.resolve(path)?)
     }
@@ -202,6 +210,10 @@ impl Storage for Disk {
         fs::rename(from, to)
     }
 
+    fn swap(&self, a: &Path, b: &Path) -> io::Result<()> {
+        Ok(renameat_with(CWD, a, CWD, b, RenameFlags::EXCHANGE)?)
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }
@@ -212,7 +224,8 @@ impl Storage for Disk {
     }
 
     fn make_private(&self, path: &Path) -> io::Result<()> {
-        fs::set_permissions(path, Permissions::from_mode(0o600))
+        let mode = if path.is_dir() { 0o700 } else { 0o600 };
+        fs::set_permissions(path, Permissions::from_mode(mode))
     }
 
     fn spawn(&self, lane: Lane, job: Box<dyn FnOnce() + Send>) {

@@ -129,6 +129,10 @@ impl Handle for DiskFile {
 
     fn sync(&self) -> io::Result<()> {
         self.device.time(|| self.cached.sync_data())?;
+        self.flush()
+    }
+
+    fn flush(&self) -> io::Result<()> {
         // NFS and Lustre may report a full disk only at a close, which `drop` would ignore.
         let copy = self.cached.try_clone()?.into_raw_fd();
         // SAFETY: the descriptor is open, and nothing else owns it.

@@ -9,6 +9,30 @@ use rayon::prelude::*;
 use super::{Access, AnyStorage, Frames, Handle, Mapping, Stat, fingerprint, if_present, steps};
 use crate::error::{Context, Error, Result};
 
+/// Bytes at fixed offsets: those of a file, or of several end to end.
+pub trait Store: Send + Sync {
+    /// Fills `bytes` unless it ends first, and returns the length read.
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<usize>;
+    /// Writes all of `bytes`.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()>;
+    /// Cuts or extends it.
+    fn resize(&self, size_bytes: u64) -> Result<()>;
+    /// Allocates a range, and extends it to that end, if the filesystem can and has the room.
+    fn reserve(&self, range: Range<u64>);
+    /// Makes what was written durable.
+    fn sync(&self) -> Result<()>;
+
+    /// The fingerprint of as much of a range as it has, read into `frames` on all threads.
+    fn fingerprint(&self, range: Range<u64>, unit_bytes: usize, frames: &Frames) -> Result<u64> {
+        let sums = steps(range, frames.frame_bytes()).par_bridge().map(|step| {
+            let mut frame = frames.take();
+            let read = self.read_at(frame.grow((step.end - step.start) as usize), step.start)?;
+            Ok(fingerprint(&frame[..read], step.start, unit_bytes))
+        });
+        sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
+    }
+}
+
 /// An open file and its path.
 pub struct File {
     handle: Box<dyn Handle>,
@@ -49,19 +73,15 @@ impl File {
         &self.path
     }
 
-    /// Fills `bytes` unless the file ends first, and returns the length read.
-    pub fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<usize> {
-        self.handle
-            .read_at(bytes, offset)
-            .cannot("read", &self.path)
-    }
-
     /// Fills `bytes`.
     pub fn read_exact_at(&self, bytes: &mut [u8], offset: u64) -> Result<()> {
-        if self.read_at(bytes, offset)? < bytes.len() {
-            return Err(io::Error::other("it was cut short")).cannot("read", &self.path);
-        }
-        Ok(())
+        (self.read_at(bytes, offset)? == bytes.len()).ok_or_else(|| self.cut_short())
+    }
+
+    /// The error for a read that it is too short for.
+    pub fn cut_short(&self) -> Error {
+        let cause = Err::<(), _>(io::Error::other("it was cut short"));
+        cause.cannot("read", &self.path).unwrap_err()
     }
 
     /// The bytes of a range.
@@ -69,21 +89,6 @@ impl File {
         let mut bytes = vec![0; (range.end - range.start) as usize];
         self.read_exact_at(&mut bytes, range.start)?;
         Ok(bytes)
-    }
-
-    /// The fingerprint of as much of a range as the file has, read into `frames` on all threads.
-    pub fn fingerprint(
-        &self,
-        range: Range<u64>,
-        unit_bytes: usize,
-        frames: &Frames,
-    ) -> Result<u64> {
-        let sums = steps(range, frames.frame_bytes()).par_bridge().map(|step| {
-            let mut frame = frames.take();
-            let read = self.read_at(frame.grow((step.end - step.start) as usize), step.start)?;
-            Ok(fingerprint(&frame[..read], step.start, unit_bytes))
-        });
-        sums.try_reduce(|| 0, |a, b| Ok(a.wrapping_add(b)))
     }
 
     /// Maps a range, and loads none of it.
@@ -101,36 +106,45 @@ impl File {
         self.handle.release(range);
     }
 
-    /// Writes all of `bytes`.
-    pub fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
-        self.handle
-            .write_at(bytes, offset)
-            .cannot("write", &self.path)
-    }
-
     /// Describes the file as it was when it was opened, or later.
     pub fn stat(&self) -> Result<Stat> {
         self.handle.stat().cannot("examine", &self.path)
     }
 
-    /// Cuts or extends the file.
-    pub fn resize(&self, size_bytes: u64) -> Result<()> {
-        self.handle.resize(size_bytes).cannot("write", &self.path)
-    }
-
-    /// Allocates a range, and extends the file to its end, if the filesystem can and has the room.
-    pub fn reserve(&self, range: Range<u64>) {
-        self.handle.reserve(range);
-    }
-
-    /// Makes what was written durable.
-    pub fn sync(&self) -> Result<()> {
-        self.handle.sync().cannot("write", &self.path)
+    /// Closes it, and reports any write that failed late.
+    pub fn close(self) -> Result<()> {
+        self.handle.flush().cannot("write", &self.path)
     }
 
     /// Locks the file until it is closed. False if another process is known to hold the lock.
     pub fn lock(&self) -> bool {
         self.handle.lock()
+    }
+}
+
+impl Store for File {
+    fn read_at(&self, bytes: &mut [u8], offset: u64) -> Result<usize> {
+        self.handle
+            .read_at(bytes, offset)
+            .cannot("read", &self.path)
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> Result<()> {
+        self.handle
+            .write_at(bytes, offset)
+            .cannot("write", &self.path)
+    }
+
+    fn resize(&self, size_bytes: u64) -> Result<()> {
+        self.handle.resize(size_bytes).cannot("write", &self.path)
+    }
+
+    fn reserve(&self, range: Range<u64>) {
+        self.handle.reserve(range);
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.handle.sync().cannot("write", &self.path)
     }
 }
 

@@ -13,6 +13,7 @@ mod filesystem;
 mod memory;
 mod permissions;
 mod stat;
+mod stdio;
 mod writer;
 
 use std::ffi::OsString;
@@ -24,10 +25,11 @@ use std::sync::Arc;
 pub use background::{Lane, Pending, in_background};
 pub use bus_error::exit_on_bus_error;
 pub use disk::Disk;
-pub use file::{File, on_this_node, unseen};
+pub use file::{File, Store, on_this_node, unseen};
 pub use filesystem::Filesystem;
 pub use memory::{Buffer, Frame, Frames};
 pub use stat::{Stamp, Stat, digest};
+pub use stdio::{is_stdio, name_of_input};
 pub use writer::Writer;
 
 use crate::error::{Context, Result};
@@ -54,6 +56,10 @@ pub trait Storage: Send + Sync {
     fn sync_folder(&self, folder: &Path) -> io::Result<()>;
     /// Opens a file.
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>>;
+    /// Opens a pipe, or stdin for `-`.
+    fn open_pipe(&self, path: &Path) -> io::Result<Box<dyn io::Read + Send>>;
+    /// Writes all of `bytes` to stdout.
+    fn print(&self, bytes: &[u8]) -> io::Result<()>;
     /// Fails unless a rename could put a file at `path`. It changes nothing.
     fn check_replaceable(&self, path: &Path) -> io::Result<()>;
     /// Fails unless `path` could be written or created. It changes nothing.
@@ -62,9 +68,11 @@ pub trait Storage: Send + Sync {
     fn write_text(&self, path: &Path, text: &str) -> io::Result<()>;
     /// Replaces `to` in one step.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
+    /// Has two names trade places in one step. Most shared filesystems find that invalid.
+    fn swap(&self, a: &Path, b: &Path) -> io::Result<()>;
     /// Removes a file.
     fn remove(&self, path: &Path) -> io::Result<()>;
-    /// Gives the private file `path` the owner, mode and ACL of `replaced`, or those of a new file.
+    /// Gives the private file or folder `path` the owner, mode and ACL of `replaced`, or a new one's.
     /// A kill may leave an empty `PATH.model`.
     fn inherit_access(&self, path: &Path, replaced: &Path) -> io::Result<()>;
     /// Lets only the owner use `path`.
@@ -99,6 +107,8 @@ pub trait Handle: Send + Sync {
     /// Allocates a range, and extends the file to its end, if the filesystem can and has the room.
     /// Writes to allocated blocks run side by side, where others would wait for each other.
     fn reserve(&self, range: Range<u64>);
+    /// Reports a write that failed late, which closing the file would lose.
+    fn flush(&self) -> io::Result<()>;
     /// Makes what was written durable, and reports any write that failed late.
     fn sync(&self) -> io::Result<()>;
     /// Locks the file until it is closed. False if another process is known to hold the lock.

@@ -43,7 +43,7 @@ pub fn check_replaceable(path: &Path) -> io::Result<()> {
     })
 }
 
-/// Gives the private file `path` the access of `replaced` or, if there is no such file, that of a
+/// Gives the private `path` the access of `replaced` or, if there is no such thing, that of a
 /// new one beside it. After a failure it is still private.
 pub fn inherit(path: &Path, replaced: &Path) -> io::Result<()> {
     if fs::exists(replaced)? {
@@ -51,6 +51,11 @@ pub fn inherit(path: &Path, replaced: &Path) -> io::Result<()> {
     }
     // Only `open` knows what the umask and the folder's default ACL come to.
     let model = path.with_added_extension("model");
+    if path.is_dir() {
+        if_present(fs::remove_dir(&model))?;
+        fs::create_dir(&model)?;
+        return copy(&model, path).and(fs::remove_dir(&model));
+    }
     if_present(fs::remove_file(&model))?;
     File::create_new(&model)?;
     copy(&model, path).and(fs::remove_file(&model))

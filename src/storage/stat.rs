@@ -3,6 +3,7 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
+use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -40,7 +41,6 @@ impl Stat {
 
     /// What this is, unless it is a regular file.
     pub fn irregular(&self) -> Option<&'static str> {
-        use rustix::fs::FileType;
         match FileType::from_raw_mode(self.mode) {
             FileType::RegularFile => None,
             FileType::Directory => Some("a folder"),
@@ -48,6 +48,16 @@ impl Stat {
             FileType::Socket => Some("a socket"),
             _ => Some("a device"),
         }
+    }
+
+    /// Whether it is a folder.
+    pub fn is_folder(&self) -> bool {
+        FileType::from_raw_mode(self.mode).is_dir()
+    }
+
+    /// Whether it is a pipe.
+    pub fn is_pipe(&self) -> bool {
+        FileType::from_raw_mode(self.mode).is_fifo()
     }
 
     /// The same on every node, and another once the file has changed.

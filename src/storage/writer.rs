@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::{AnyStorage, File, Frame, Frames, Lane, Pending, in_background};
+use super::{AnyStorage, Frame, Frames, Lane, Pending, Store, in_background};
 use crate::error::{Error, Result};
 
 /// After a dear sync, a rank lets this many times its cost pass, within these bounds, before the
@@ -36,7 +36,7 @@ pub struct Writer<R: Send + 'static> {
 
 struct State<R> {
     storage: AnyStorage,
-    file: File,
+    file: Box<dyn Store>,
     log: Log<R>,
     queue: Mutex<Queue<R>>,
     failure: OnceLock<Error>,
@@ -57,7 +57,7 @@ impl<R: Send + 'static> Writer<R> {
     /// A file that grows with its writes is reserved `ahead_bytes` beyond them.
     pub fn new(
         storage: &AnyStorage,
-        file: File,
+        file: Box<dyn Store>,
         ahead_bytes: u64,
         frames: Frames,
         log: impl Fn(Vec<R>) -> Result<()> + Send + Sync + 'static,

@@ -8,12 +8,13 @@ use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use super::queue::{Queue, Queued};
+use super::queue::{Finder, Queue};
+use super::queued::Queued;
 use crate::budget::{Budget, Grain, SPARE_FRAMES};
 use crate::cluster::{Post, Rank, Topic};
 use crate::error::Result;
 use crate::record::Shape;
-use crate::run::{Extent, Files, Parser};
+use crate::run::{Cutter, Extent, Files, Parser};
 use crate::storage::{Frame, Frames, Pending};
 
 /// Enough to keep several holders' disks busy, and few enough not to swamp the network.
@@ -63,7 +64,18 @@ impl Feed {
         pool.frame_bytes = pool.frame_bytes.min(sectors * grain.sector_bytes);
         let frames = Frames::of(pool)?;
         rank.post.reserve(frames.clone());
-        let queue = |extents| Queue::new(extents, Parser::new(shape, budget.block_rows));
+        let queue = |extents: Vec<Extent>| {
+            let finder = match (
+                extents.first().and_then(|it| it.file.input()),
+                &files.inputs,
+            ) {
+                (Some(_), Some(inputs)) => {
+                    Finder::Records(Cutter::new(inputs.clone(), budget.block_rows))
+                }
+                _ => Finder::Blocks(Parser::new(shape, budget.block_rows)),
+            };
+            Queue::new(extents, finder)
+        };
         Ok(Self {
             shape,
             queues: streams.into_iter().map(queue).collect(),
@@ -168,7 +180,7 @@ impl Feed {
         };
         self.pull_count += 1;
         self.wake(stream);
-        if holder == self.me {
+        if holder == self.me || pull.file.input().is_some() {
             let read = pull.read(&self.files, self.frames.take());
             self.reads.push_back(((stream, number), read));
             post.stir();

@@ -7,6 +7,7 @@
 mod feed;
 mod holder;
 mod queue;
+mod queued;
 mod relay;
 mod window;
 
@@ -29,15 +30,23 @@ use crate::storage::{Frame, Pending};
 struct Pull {
     file: FileId,
     bytes: Range<u64>,
+    /// So much is needed. An input may end before the sector does.
+    least_bytes: usize,
 }
 
 impl Pull {
     /// Starts reading the answer into `frame`.
     fn read(self, files: &Arc<Files>, mut frame: Frame) -> Pending<Result<Frame>> {
-        let Self { file, bytes } = self;
+        let Self {
+            file,
+            bytes,
+            least_bytes,
+        } = self;
         files.in_background(move |files| {
             let room = frame.grow((bytes.end - bytes.start) as usize);
-            files.read_at(file, room, bytes.start).map(|()| frame)
+            files
+                .read_at(file, room, bytes.start, least_bytes)
+                .map(|()| frame)
         })
     }
 }

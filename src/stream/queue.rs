@@ -10,22 +10,16 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Pull;
+use super::queued::Queued;
 use crate::error::Result;
 use crate::kernel::Malformed;
-use crate::run::{Block, Extent, FileId, Parser};
+use crate::run::{Block, Cutter, Extent, Parser};
 use crate::storage::Frame;
 
-/// A block in a queue.
-#[derive(Clone)]
-pub struct Queued {
-    /// The block, trimmed to its extent.
-    pub block: Block,
-    /// Where it came from.
-    pub file: FileId,
-    /// How many of its rows an earlier window has merged.
-    pub(super) used_rows: usize,
-    /// Whether an earlier window has checked it.
-    pub(super) is_checked: bool,
+/// What finds a stream's blocks.
+pub enum Finder {
+    Blocks(Parser),
+    Records(Cutter),
 }
 
 pub struct Queue {
@@ -36,7 +30,7 @@ pub struct Queue {
     /// The pulls that lie between, and the number of the first.
     pulls: VecDeque<Asked>,
     first_number: usize,
-    parser: Parser,
+    finder: Finder,
     pub blocks: VecDeque<Queued>,
     /// Has a clone for each frame that is asked for or in use.
     token: Arc<()>,
@@ -61,13 +55,13 @@ impl AsRef<[u8]> for Lent {
 }
 
 impl Queue {
-    pub fn new(extents: Vec<Extent>, parser: Parser) -> Self {
+    pub fn new(extents: Vec<Extent>, finder: Finder) -> Self {
         Self {
             unasked: extents.clone().into(),
             unparsed: extents.into(),
             pulls: VecDeque::new(),
             first_number: 0,
-            parser,
+            finder,
             blocks: VecDeque::new(),
             token: Arc::default(),
         }
@@ -96,8 +90,19 @@ impl Queue {
             token: Some(self.token.clone()),
             answer: None,
         });
-        let bytes = start..end.next_multiple_of(sector_bytes);
-        Some((number, holder, Pull { file, bytes }))
+        let (bytes, least_bytes) = (
+            start..end.next_multiple_of(sector_bytes),
+            (end - start) as usize,
+        );
+        Some((
+            number,
+            holder,
+            Pull {
+                file,
+                bytes,
+                least_bytes,
+            },
+        ))
     }
 
     /// Takes the answer to a pull. Those of two holders may overtake each other.
@@ -116,23 +121,24 @@ impl Queue {
         {
             let extent = &mut self.unparsed[0];
             let file = extent.file;
-            let block = next_block(&mut self.parser, extent, bytes);
-            let block = block.map_err(|Malformed| file.damaged())?;
+            let block = match &mut self.finder {
+                Finder::Blocks(parser) => (next_block(parser, extent, bytes))
+                    .map_err(|Malformed| file.damaged())?
+                    .map(|block| Queued::of_block(block, file)),
+                Finder::Records(cutter) => cutter.next(extent, bytes)?.map(Queued::of_records),
+            };
             if block.is_none() || extent.positions.is_empty() {
                 if asked.ends_extent {
                     extent.positions.is_empty().ok_or_else(|| file.damaged())?;
                     self.unparsed.pop_front();
-                    self.parser.reset();
+                    if let Finder::Blocks(parser) = &mut self.finder {
+                        parser.reset();
+                    }
                 }
                 self.pulls.pop_front();
                 self.first_number += 1;
             }
-            self.blocks.extend(block.map(|block| Queued {
-                block,
-                file,
-                used_rows: 0,
-                is_checked: false,
-            }));
+            self.blocks.extend(block);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use std::mem;
 use std::ops::Range;
 
 use super::Feed;
-use super::queue::Queued;
+use super::queued::Queued;
 use crate::error::Result;
 use crate::record::Shape;
 use crate::run::{TASK_BLOCKS, partition_point};
@@ -53,7 +53,7 @@ impl Window {
         let mut row_count = 0;
         while let Some(mut least) = heads.peek_mut() {
             let stream = least.0.stream;
-            row_count += feed.front(stream).map_or(0, |next| next.block.row_count());
+            row_count += feed.front(stream).map_or(0, |next| next.row_count());
             if row_count > most_rows {
                 break;
             }
@@ -80,12 +80,11 @@ impl Window {
     }
 
     /// Decodes the window into `rows` on all threads, and returns each stream's part of it.
-    /// With `whole_keys`, no key is shared with the next window; keys must then be distinct in a run.
-    pub fn decode(&mut self, rows: &mut [u8], whole_keys: bool) -> Result<Vec<Range<usize>>> {
+    pub fn decode(&mut self, rows: &mut [u8]) -> Result<Vec<Range<usize>>> {
         let shape = self.shape;
         let mut rest = &mut *rows;
         let places = self.blocks.iter().flatten().map(|queued| {
-            let place = rest.split_off_mut(..queued.block.row_count() * shape.row_bytes);
+            let place = rest.split_off_mut(..queued.row_count() * shape.row_bytes);
             (queued, Some(place.expect("the buffer holds a window")))
         });
         let witnesses = self.witnesses.iter().map(|queued| (queued, None));
@@ -93,12 +92,9 @@ impl Window {
         tasks::try_map(places.chunks_mut(TASK_BLOCKS), |places| {
             places
                 .iter_mut()
-                .try_for_each(|(Queued { block, file, .. }, place)| {
-                    let outcome = match place {
-                        Some(place) => block.decode_into(shape, place),
-                        None => block.check(),
-                    };
-                    outcome.map_err(|_| file.damaged())
+                .try_for_each(|(queued, place)| match place {
+                    Some(place) => queued.decode_into(shape, place),
+                    None => queued.check(),
                 })
         })?;
 
@@ -106,23 +102,17 @@ impl Window {
         let parts = (0..self.blocks.len()).map(|stream| {
             let row_count: usize = self.blocks[stream]
                 .iter()
-                .map(|queued| queued.block.row_count())
+                .map(|queued| queued.row_count())
                 .sum();
             decoded = decoded.end..decoded.end + row_count;
-            self.cut(stream, rows, decoded.clone(), whole_keys)
+            self.cut(stream, rows, decoded.clone())
         });
         parts.collect()
     }
 
     /// Finds the part of a stream's `decoded` rows that is new and inside the window, and notes how
     /// much of its last block that uses. No other can have rows beyond.
-    fn cut(
-        &mut self,
-        stream: usize,
-        rows: &[u8],
-        decoded: Range<usize>,
-        whole_keys: bool,
-    ) -> Result<Range<usize>> {
+    fn cut(&mut self, stream: usize, rows: &[u8], decoded: Range<usize>) -> Result<Range<usize>> {
         let blocks = &mut self.blocks[stream];
         let start = decoded.start + blocks.first().map_or(0, |queued| queued.used_rows);
         let is_inside = |row: u64| {
@@ -131,15 +121,15 @@ impl Window {
                 .end
                 .as_ref()
                 .is_none_or(|bound| match self.shape.compare(row, &bound.key) {
-                    Ordering::Equal => !whole_keys && stream <= bound.stream,
+                    Ordering::Equal => stream <= bound.stream,
                     order => order.is_lt(),
                 }))
         };
-        let last_start = decoded.end - blocks.last().map_or(0, |last| last.block.row_count());
+        let last_start = decoded.end - blocks.last().map_or(0, |last| last.row_count());
         let unsure = start.max(last_start) as u64..decoded.end as u64;
         let end = partition_point(unsure, is_inside)? as usize;
         if let Some(last) = blocks.last_mut() {
-            last.used_rows = last.block.row_count() - (decoded.end - end);
+            last.used_rows = last.row_count() - (decoded.end - end);
         }
         Ok(start..end)
     }
@@ -147,7 +137,7 @@ impl Window {
     /// Returns the blocks that [`decode`](Self::decode) did not use up.
     pub fn give_back(self, feed: &mut Feed) {
         for (stream, mut blocks) in self.blocks.into_iter().enumerate() {
-            if let Some(queued) = blocks.pop_if(|last| last.used_rows < last.block.row_count()) {
+            if let Some(queued) = blocks.pop_if(|last| last.used_rows < last.row_count()) {
                 feed.push_front(stream, queued);
             }
             feed.wake(stream);
@@ -157,7 +147,7 @@ impl Window {
 
 impl Head {
     fn new(shape: Shape, stream: usize, next: &Queued) -> Self {
-        let key = next.block.first_row()[..shape.key_bytes].to_vec();
+        let key = next.first_row()[..shape.key_bytes].to_vec();
         let prefix = shape.prefix(&key);
         Self {
             shape,
@@ -168,7 +158,7 @@ impl Head {
     }
 
     fn move_to(&mut self, next: &Queued) {
-        (self.key).copy_from_slice(&next.block.first_row()[..self.shape.key_bytes]);
+        (self.key).copy_from_slice(&next.first_row()[..self.shape.key_bytes]);
         self.prefix = self.shape.prefix(&self.key);
     }
 }

@@ -126,3 +126,29 @@ fn the_programs_follow_one_another_on_other_clients() {
         verified.succeeds();
     }
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn archives_are_sorted_into_parts_which_merge_and_replace_others() {
+    let (site, input) = (Site::new(), values(1 << 20, 1));
+    for (client, shard) in input.chunks(1 << 19).enumerate() {
+        site.write(
+            client,
+            &format!("{client}.zst"),
+            &zstd::encode_all(shard, 1).unwrap(),
+        );
+    }
+    site.sort(0, 2, "-t u64 -r --parts 5 0.zst parts")
+        .succeeds();
+    site.warm(&["parts/part-00000.bin", "parts/parts.json"]);
+    site.sort(1, 4, "-t u64 --parts 2 -o parts 0.zst 1.zst")
+        .succeeds();
+    let outcome = site.sort(
+        2,
+        3,
+        "-t u64 --merge -o out parts/part-00001.bin parts/part-00000.bin",
+    );
+    site.check(&outcome, "out", &oracle::sorted_u64(&input), "");
+    assert_eq!(fs::read_dir(site.on_server("parts")).unwrap().count(), 3);
+    assert!(!site.on_server("parts.qmsort").exists());
+}

@@ -27,6 +27,62 @@ fn several_ranks_find_it_too() {
     }
 }
 
+#[test]
+fn one_wrong_record_is_found_in_sums_counts_and_shuffles() {
+    for seed in 0..60 {
+        let rng = &mut Rng::with_seed(seed);
+        let (folder, mut layout) = (Folder::new(), Layout::draw(rng));
+        layout.payload_bytes = 21;
+        let mut input = layout.records(rng);
+        // Small enough that no sum overflows.
+        input.iter_mut().for_each(|record| record[1..20].fill(0));
+        folder.write("in", input.concat());
+        let (keys, size) = (
+            layout.options(),
+            21 + layout.keys.iter().map(|it| it.bytes).sum::<usize>(),
+        );
+        let (options, size) = match seed % 6 {
+            0 => (format!("{keys} --sum 0:u32"), size),
+            1 => (
+                format!("{keys} --sum 0:i128 --sum 17:u32be --min-count 300"),
+                size,
+            ),
+            2 => (format!("{keys} --count --min-count 2"), size + 8),
+            3 => (format!("{keys} --count --sum 0:i24"), size + 8),
+            4 => (
+                format!("--record-size {size} --shuffle --seed {seed}"),
+                size,
+            ),
+            _ => (format!("--record-size {size} --shuffle --argsort"), 8),
+        };
+        folder
+            .sort(0, &format!("{options} --skip 0 in out"))
+            .succeeds();
+        let right: Vec<Record> = folder.read("out").chunks(size).map(Vec::from).collect();
+        let ranks = if cfg!(feature = "mpi") && seed < 6 {
+            3
+        } else {
+            0
+        };
+        let arguments = format!(
+            "{options} --skip 0 -S {} -i in",
+            rng.choice(["4K", "64M"]).unwrap()
+        );
+        let spoilings = if ranks > 0 {
+            &SPOILINGS[1..2]
+        } else {
+            &SPOILINGS
+        };
+        judge_all(
+            &folder,
+            (seed as usize, ranks, &arguments),
+            &right,
+            spoilings,
+            rng,
+        );
+    }
+}
+
 fn try_seed(seed: usize, ranks: usize, spoilings: &[Spoiling]) {
     let rng = &mut Rng::with_seed(seed as u64);
     let (folder, mode) = (Folder::new(), MODES[seed % MODES.len()]);
@@ -42,6 +98,17 @@ fn try_seed(seed: usize, ranks: usize, spoilings: &[Spoiling]) {
         "{} {mode} --skip 0 -S {memory} -i first second",
         layout.options()
     );
+    judge_all(&folder, (seed, ranks, &arguments), &right, spoilings, rng);
+}
+
+/// qmverify must pass the `right` output, and no other.
+fn judge_all(
+    folder: &Folder,
+    (seed, ranks, arguments): (usize, usize, &str),
+    right: &[Record],
+    spoilings: &[Spoiling],
+    rng: &mut Rng,
+) {
     let judge = |output: &[Record]| {
         // The name has the seed, so that a failure shows it.
         let name = format!("out-{seed}");
@@ -52,11 +119,11 @@ fn try_seed(seed: usize, ranks: usize, spoilings: &[Spoiling]) {
             false => outcome.ends_with(1).says("is wrong"),
         };
     };
-    judge(&right);
+    judge(right);
     for spoiling in spoilings.iter().filter(|_| !right.is_empty()) {
         let last = right.len() - 1;
         let places = [0, last, rng.usize(..=last), rng.usize(..=last)];
-        let mut output = right.clone();
+        let mut output = right.to_vec();
         spoiling.apply(&mut output, rng.choice(places).unwrap(), rng);
         judge(&output);
     }

@@ -83,11 +83,12 @@ impl Audit {
         at: usize,
         disk: &Disk,
     ) -> Finding {
-        if !path
+        if !(path
             .file_name()
             .unwrap()
-            .to_string_lossy()
-            .starts_with("qm-")
+            .as_encoded_bytes()
+            .starts_with(b"qm-")
+            || is_unfinished(path))
         {
             return Err(format!("{} is written", path.display()));
         }
@@ -139,11 +140,11 @@ impl Audit {
         // The checkpoint is about to go, and a kill may leave any part of it.
         (self.has_published, self.ledger) = (true, None);
         self.marked = disk.find(to).ok().filter(|_| disk.has_runs());
-        let output = disk.get(to).unwrap();
-        if self.right.iter().any(|right| right == output) {
+        let output = &disk.output().unwrap();
+        if self.right.contains(output) {
             return Ok(());
         }
-        if self.outdated.iter().any(|outdated| outdated == output) {
+        if self.outdated.contains(output) {
             return Err("an outdated output is published".into());
         }
         let right = &self.right[0];
@@ -184,12 +185,13 @@ impl Audit {
 }
 
 impl Ledger {
-    pub fn new(case: &Case) -> Self {
+    /// `None` for a job that reads a pipe, and so keeps nothing.
+    pub fn new(case: &Case) -> Option<Self> {
         let header_end = case.header_bytes().next_multiple_of(case.grain.page_bytes) as u64;
-        Self {
+        (!case.form.has_pipes()).then(|| Self {
             header_end,
             ..Self::default()
-        }
+        })
     }
 
     fn logged(&mut self, log: &Path, commits: Vec<Commit>) -> Finding {
@@ -213,4 +215,9 @@ fn check_new(what: &str, work: &Range<u64>, done: &[Range<u64>]) -> Finding {
 
 pub fn is(path: &Path, extension: &str) -> bool {
     path.extension().is_some_and(|own| own == extension)
+}
+
+/// Whether it is the unfinished output, or lies in that.
+pub fn is_unfinished(path: &Path) -> bool {
+    path.ancestors().any(|it| is(it, "part"))
 }

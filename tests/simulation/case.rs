@@ -8,6 +8,7 @@ use fastrand::Rng;
 use qmsort::internals::budget::Grain;
 use qmsort::{Format, Job, Mode, Splitters};
 
+use crate::form::Form;
 use crate::network::OnDeath;
 
 pub const FOLDERS: [&str; 3] = ["/in", "/out", "/scratch"];
@@ -32,6 +33,7 @@ pub struct Case {
     /// How many of the local disks it uses.
     pub disk_count: usize,
     pub grain: Grain,
+    pub form: Form,
 }
 
 #[derive(Clone, Debug)]
@@ -138,6 +140,7 @@ impl Case {
             checkpoint_dir: (random.u8(..3) == 0).then(|| "/scratch".into()),
             disk_count: usize::from(random.u8(..4) == 0),
             grain,
+            form: Form::default(),
         }
     }
 
@@ -163,6 +166,9 @@ impl Case {
                 _ => random.usize(..=records.len()) * random.usize(..3) / 3,
             };
             let mut input = noise(self.prefix_bytes, random);
+            if self.form.merge {
+                records[..count].sort_by(|a, b| self.compare(a, b));
+            }
             input.extend(records.drain(..count).flatten());
             input
         });
@@ -183,6 +189,9 @@ impl Case {
                 if mutates {
                     record[random.usize(field.bytes())] = random.u8(..);
                 }
+            }
+            if self.form.sums {
+                *record.last_chunk_mut().unwrap() = random.i16(-1..=2).to_le_bytes();
             }
             record
         };
@@ -208,8 +217,8 @@ impl Case {
     }
 
     pub fn job(&self, setting: Setting) -> Job {
-        let mut job = Job::new(&self.inputs, OUTPUT);
-        job.format = self.format();
+        let mut job = Job::new(&self.inputs, if self.form.prints { "-" } else { OUTPUT });
+        job.format = self.with_form(self.format());
         job.checkpoint_dir = self.checkpoint_dir.clone();
         (job.memory_bytes, job.threads) = (Some(setting.memory_bytes as u64), Some(1));
         (job.rounds, job.splitters) = (setting.rounds, setting.splitters);

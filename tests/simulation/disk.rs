@@ -13,6 +13,9 @@ use std::path::{Path, PathBuf};
 use fastrand::Rng;
 use qmsort::internals::storage::{Filesystem, Stat};
 
+use crate::audit::is_unfinished;
+use crate::case::OUTPUT;
+use crate::oracle::join_parts;
 use crate::world::Pid;
 
 /// An inode's place in [`Disk::inodes`].
@@ -35,6 +38,8 @@ pub struct Disk {
     clock: i64,
     /// Whether another program's edit moves a file's times.
     pub moves_stamps: bool,
+    /// Whether two names can trade places.
+    pub swaps: bool,
 }
 
 #[derive(Clone, Default)]
@@ -58,12 +63,11 @@ impl Disk {
             changes: Vec::new(),
             clock: 0,
             moves_stamps: true,
+            swaps: true,
         };
         for folder in folders {
-            let name = disk.name(folder.as_ref());
-            disk.create_folder(name).unwrap();
+            disk.put_folder(folder.as_ref());
         }
-        disk.sync_folder(ROOT);
         disk
     }
 
@@ -92,6 +96,22 @@ impl Disk {
 
     pub fn get(&self, path: &Path) -> Option<&[u8]> {
         Some(&self.inodes[self.find(path).ok()?].bytes)
+    }
+
+    /// The output's bytes, or those of its parts if their listing is whole.
+    pub fn output(&self) -> Option<Vec<u8>> {
+        let ino = self.find(OUTPUT.as_ref()).ok()?;
+        if !self.stat(ino).is_folder() {
+            return Some(self.inodes[ino].bytes.clone());
+        }
+        let listing = self
+            .get(&Path::new(OUTPUT).join("parts.json"))
+            .unwrap_or_default();
+        let entries: Vec<serde_json::Value> = serde_json::from_slice(listing).unwrap_or_default();
+        let files = self
+            .list(ino)
+            .map(|(_, file)| self.inodes[file].bytes.clone());
+        Some(join_parts(files.take(entries.len())))
     }
 
     pub fn stat(&self, ino: Ino) -> Stat {
@@ -160,7 +180,30 @@ impl Disk {
     pub fn rename(&mut self, from: Name, to: Name) -> io::Result<()> {
         let ino = self.look_up(&from).ok_or(ErrorKind::NotFound)?;
         self.check_exists(to.0)?;
+        if self
+            .look_up(&to)
+            .is_some_and(|old| self.list(old).next().is_some())
+        {
+            return Err(ErrorKind::DirectoryNotEmpty.into());
+        }
         self.change(vec![(from, None), (to, Some(ino))]);
+        Ok(())
+    }
+
+    pub fn remove_file(&mut self, name: Name) -> io::Result<()> {
+        match self.look_up(&name) {
+            Some(ino) if self.stat(ino).is_folder() => Err(ErrorKind::IsADirectory.into()),
+            _ => self.remove(name),
+        }
+    }
+
+    pub fn trade(&mut self, a: Name, b: Name) -> io::Result<()> {
+        self.swaps.ok_or(ErrorKind::InvalidInput)?;
+        let (first, second) = self
+            .look_up(&a)
+            .zip(self.look_up(&b))
+            .ok_or(ErrorKind::NotFound)?;
+        self.change(vec![(a, Some(second)), (b, Some(first))]);
         Ok(())
     }
 
@@ -204,6 +247,7 @@ impl Disk {
     }
 
     pub fn sync_folder(&mut self, folder: Ino) {
+        self.inodes[folder].sync_attributes();
         let mut earlier: Vec<Vec<(Name, Option<Ino>)>> = Vec::new();
         for change in std::mem::take(&mut self.changes) {
             if change.iter().all(|((within, _), _)| *within != folder) {
@@ -264,6 +308,12 @@ impl Disk {
         }
     }
 
+    pub fn put_folder(&mut self, path: &Path) {
+        let name = self.name(path);
+        self.create_folder(name.clone()).unwrap();
+        self.sync_folder(name.0);
+    }
+
     /// Moves a file out of sight, and another with this content to its name.
     pub fn swap(&mut self, path: &Path, bytes: &[u8]) {
         self.remove(self.name(path)).unwrap();
@@ -293,7 +343,8 @@ impl Disk {
         let mut files = self.walk();
         files.retain(|path, size_bytes| {
             let name = path.file_name().unwrap().to_string_lossy();
-            *size_bytes > 0 && name.starts_with("qm-") && name.ends_with(ending)
+            let is_ours = name.starts_with("qm-") && name.ends_with(ending);
+            *size_bytes > 0 && (is_ours || ending == ".part" && is_unfinished(path))
         });
         let Some((path, size_bytes)) = random.choice(files) else {
             return;
@@ -346,6 +397,10 @@ impl Disk {
 impl Inode {
     pub fn set_durable_mode(&mut self, mode: u32) {
         (self.mode, self.durable_mode) = (mode, mode);
+    }
+
+    pub fn set_rights(&mut self, mode: u32) {
+        self.mode = self.mode & libc::S_IFMT | mode & 0o777;
     }
 
     fn sync_attributes(&mut self) {

@@ -9,6 +9,7 @@ mod case;
 mod disk;
 mod fault;
 mod flaw;
+mod form;
 mod heap;
 mod jobs;
 mod long_keys;

@@ -1,5 +1,6 @@
 //! The storage: a process's calls on the disk. Any of them may fail, or let other processes run first.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
@@ -126,7 +127,9 @@ impl Storage for Node {
     }
 
     fn remove_folder(&self, folder: &Path) -> io::Result<()> {
-        self.remove(folder)
+        self.call(Call::Remove, |world| {
+            world.change(self.pid, folder, Disk::remove)
+        })
     }
 
     fn sync_folder(&self, folder: &Path) -> io::Result<()> {
@@ -169,6 +172,25 @@ impl Storage for Node {
         }))
     }
 
+    fn open_pipe(&self, path: &Path) -> io::Result<Box<dyn io::Read + Send>> {
+        let bytes = self.call_on(Call::Open, path, |world, ino| {
+            if !world.opened_pipes.insert(ino) {
+                world.violate("a pipe is read twice".into());
+            }
+            world.disk.inode(ino).bytes.clone()
+        })?;
+        Ok(Box::new(Pipe(self.clone(), bytes.into())))
+    }
+
+    fn print(&self, bytes: &[u8]) -> io::Result<()> {
+        self.take_turns(Turn::Shared);
+        let print = |world: &mut World| io::Write::write_all(&mut world.printed, bytes);
+        self.call_or(Call::Write, print, |world| {
+            let len = world.random.usize(..=bytes.len());
+            world.printed.extend(&bytes[..len]);
+        })
+    }
+
     fn check_replaceable(&self, path: &Path) -> io::Result<()> {
         self.check_writable(path)
     }
@@ -193,9 +215,22 @@ impl Storage for Node {
         })
     }
 
+    fn swap(&self, a: &Path, b: &Path) -> io::Result<()> {
+        self.naming(b);
+        self.call(Call::Rename, |world| {
+            let first = world.name(self.pid, a)?;
+            world.change(self.pid, b, |disk, second| {
+                disk.trade(first.clone(), second)
+            })?;
+            world.learn(self.pid, first);
+            world.check(|audit, disk| audit.renamed(b, disk));
+            Ok(())
+        })
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.call(Call::Remove, |world| {
-            world.change(self.pid, path, Disk::remove)
+            world.change(self.pid, path, Disk::remove_file)
         })
     }
 
@@ -204,13 +239,16 @@ impl Storage for Node {
             let like = world
                 .find(self.pid, replaced)
                 .map(|like| world.disk.stat(like));
-            world.disk.inode(ino).mode = like.map_or(libc::S_IFREG | 0o644, |like| like.mode);
+            world
+                .disk
+                .inode(ino)
+                .set_rights(like.map_or(0o644, |like| like.mode));
         })
     }
 
     fn make_private(&self, path: &Path) -> io::Result<()> {
         self.call_on(Call::Look, path, |world, ino| {
-            world.disk.inode(ino).mode = libc::S_IFREG | 0o600
+            world.disk.inode(ino).set_rights(0o600)
         })
     }
 
@@ -226,6 +264,18 @@ impl Storage for Node {
     fn assist(&self) -> bool {
         self.await_job();
         true
+    }
+}
+
+/// Gives a few bytes at a time.
+struct Pipe(Node, VecDeque<u8>);
+
+impl io::Read for Pipe {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.0.call(Call::Read, |world| {
+            let len = world.random.usize(1..500).min(bytes.len());
+            self.1.read(&mut bytes[..len])
+        })
     }
 }
 
@@ -328,6 +378,10 @@ impl Handle for OpenFile {
 
     fn reserve(&self, range: Range<u64>) {
         self.set_length(|old| old.max(range.end as usize)).ok();
+    }
+
+    fn flush(&self) -> io::Result<()> {
+        Ok(())
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -67,6 +67,11 @@ impl Plot {
         ) && !self.has_other_jobs()
     }
 
+    /// Whether the job may have streams, and the options that go beyond a sort.
+    pub fn takes_any_form(self) -> bool {
+        !(self.writes_input() || matches!(self, NewerFormat | TwoJobs))
+    }
+
     pub fn has_other_jobs(self) -> bool {
         matches!(self, ChangingInput | UnstampedEdits | TwoJobs)
     }
@@ -106,7 +111,11 @@ impl Story {
                 let Site {
                     case, disk, random, ..
                 } = &mut self.site;
-                disk.replace(&case.inputs[input], &inputs[input], random);
+                disk.replace(
+                    &case.inputs[input],
+                    &case.form.store(input, &inputs[input]),
+                    random,
+                );
                 self.site.expect(inputs);
             }
             ChangingInput => disk.damage(".log", random),

@@ -33,6 +33,7 @@ fn sort(ranks: usize, records_per_rank: usize) -> Vec<Usage> {
         record_count: ranks * records_per_rank,
         checkpoint_dir: None,
         disk_count: 0,
+        form: Default::default(),
         grain: Grain {
             block_bytes: 64,
             sector_bytes: 16,

@@ -16,10 +16,11 @@ use crate::case::{Case, FOLDERS, LOCAL_DISKS, OUTPUT, Setting, noise};
 use crate::disk::Disk;
 use crate::fault::{Blow, Fault, Tally};
 use crate::flaw::Flaw;
+use crate::form::{Form, Storing};
 use crate::scheduler::{self, Outcome};
 use crate::world::{Usage, World};
 
-const OLD_MODE: u32 = 0o100_640;
+const OLD_RIGHTS: u32 = 0o640;
 
 #[derive(Clone)]
 pub struct Site {
@@ -96,23 +97,41 @@ impl Site {
         for bystander in ["/out/qm-0.part", "/scratch/other.runs"] {
             disk.put(bystander.as_ref(), &[]);
         }
-        if random.bool() {
-            disk.put(OUTPUT.as_ref(), &noise(random.usize(..99), &mut random));
+        disk.swaps = random.bool();
+        match case.form.parts {
+            _ if random.bool() => {}
+            None => disk.put(OUTPUT.as_ref(), &noise(random.usize(..99), &mut random)),
+            Some(_) => {
+                disk.put_folder(OUTPUT.as_ref());
+                disk.put(
+                    &Path::new(OUTPUT).join("part-00000.bin"),
+                    &noise(9, &mut random),
+                );
+                disk.put(
+                    &Path::new(OUTPUT).join("parts.json"),
+                    br#"[{"file": "part-00000.bin"}]"#,
+                );
+            }
         }
-        for (path, bytes) in case.inputs.iter().zip(&inputs) {
-            disk.put(path, bytes);
+        for (number, (path, bytes)) in case.inputs.iter().zip(&inputs).enumerate() {
+            disk.put(path, &case.form.store(number, bytes));
+            if case.form.storings.get(number) == Some(&Storing::Pipe) {
+                disk.inode(disk.find(path).unwrap())
+                    .set_durable_mode(libc::S_IFIFO);
+            }
         }
         if let Ok(ino) = disk.find(OUTPUT.as_ref()) {
-            disk.inode(ino).set_durable_mode(OLD_MODE);
+            let kind = disk.stat(ino).mode & libc::S_IFMT;
+            disk.inode(ino).set_durable_mode(kind | OLD_RIGHTS);
         }
         let audit = Audit {
             right: vec![case.sorted(&inputs)],
             page_bytes: case.grain.page_bytes,
-            ledger: Some(Ledger::new(&case)),
+            ledger: Ledger::new(&case),
             ..Audit::default()
         };
         Self {
-            past_outputs: vec![disk.get(OUTPUT.as_ref()).map(Vec::from)],
+            past_outputs: vec![disk.output()],
             own_files: disk.walk(),
             caches: Caches::random(&mut random),
             flaw: None,
@@ -179,7 +198,19 @@ impl Site {
             usage: world.processes.into_iter().map(|it| it.usage).collect(),
         };
         (self.disk, self.caches, self.audit) = (world.disk, world.caches, world.audit);
-        self.check_output(&ending);
+        match self.case.form.prints {
+            true => self.check_printed(&world.printed, &ending),
+            false => self.check_output(&ending),
+        }
+        if ending.struck.contains(&Blow::PowerCut) {
+            self.cut_power();
+        }
+        let is_aside =
+            self.case.form.parts.is_some() && !self.disk.swaps && self.disk.output().is_none();
+        assert!(
+            self.past_outputs.contains(&self.disk.output()) || is_aside,
+            "the output is neither the old one nor the right one"
+        );
         ending
     }
 
@@ -221,7 +252,16 @@ impl Site {
     /// The promised bound, with 8 blocks for each rank where the product allows itself 64.
     fn scratch_bound(&self) -> Option<usize> {
         let input_bytes: usize = self.inputs.iter().map(Vec::len).sum();
-        let larger = input_bytes.max(self.audit.right[0].len());
+        // Runs also hold lots, and the totals that `--min-count` is yet to drop.
+        let Form {
+            shuffle,
+            min_count,
+            sums,
+            ..
+        } = self.case.form;
+        let added = usize::from(shuffle.or(min_count).is_some()) + usize::from(sums);
+        let larger =
+            input_bytes.max(self.audit.right[0].len()) + 8 * added * self.case.record_count;
         let block_bytes = self.case.grain.block_bytes;
         (block_bytes >= Case::ROOMY_BLOCK_BYTES && !self.has_other_jobs && !self.loses_disks)
             .then_some(larger * 26 / 10 + self.most_ranks * 8 * block_bytes)
@@ -231,17 +271,23 @@ impl Site {
         if ending.has_published {
             (self.past_outputs).extend(self.audit.right.iter().cloned().map(Some));
         }
-        if ending.struck.contains(&Blow::PowerCut) {
-            self.cut_power();
-        }
-        let output = self.output().map(Vec::from);
-        assert!(
-            self.past_outputs.contains(&output),
-            "the output is neither the old one nor the right one"
-        );
         if let Some(Ok(_)) = ending.outcome {
-            assert!(self.has_right_output(), "success, with the old output");
+            let output = self.disk.output().expect("success, with no output");
+            assert!(
+                self.audit.right.contains(&output),
+                "success, with the old output"
+            );
         }
+    }
+
+    fn check_printed(&self, printed: &[u8], ending: &Ending) {
+        let right = &self.audit.right[0];
+        assert!(right.starts_with(printed), "wrong bytes are printed");
+        let has_succeeded = matches!(ending.outcome, Some(Ok(_)));
+        assert!(
+            !has_succeeded || right == printed,
+            "success, with too little printed"
+        );
     }
 
     pub fn cut_power(&mut self) {
@@ -259,22 +305,13 @@ impl Site {
         self.inputs = inputs;
     }
 
-    fn output(&self) -> Option<&[u8]> {
-        self.disk.get(OUTPUT.as_ref())
-    }
-
-    fn has_right_output(&self) -> bool {
-        let mut right = self.audit.right.iter();
-        right.any(|right| Some(&right[..]) == self.output())
-    }
-
     /// Checks that only the output is new, that it has the old one's mode, and that it is durable.
     pub fn check_finished(&mut self) {
         for disk in &self.absent_disks {
             self.disk.wipe(disk.as_ref());
         }
         let names = |files: &BTreeMap<PathBuf, usize>| -> Vec<PathBuf> {
-            let names = files.keys().filter(|path| *path != Path::new(OUTPUT));
+            let names = files.keys().filter(|path| !path.starts_with(OUTPUT));
             names.cloned().collect()
         };
         assert_eq!(names(&self.disk.walk()), names(&self.own_files));
@@ -282,11 +319,15 @@ impl Site {
     }
 
     pub fn check_durable(&mut self) {
-        let mode = |disk: &Disk| disk.stat(disk.find(OUTPUT.as_ref()).unwrap()).mode;
+        let mode = |disk: &Disk| {
+            disk.find(OUTPUT.as_ref())
+                .ok()
+                .map(|ino| disk.stat(ino).mode)
+        };
         let mut after = self.disk.clone();
         after.cut_power(&mut self.random);
         assert!(
-            after.get(OUTPUT.as_ref()) == self.output(),
+            after.output() == self.disk.output(),
             "a power cut undoes a success"
         );
         assert!(
@@ -297,20 +338,22 @@ impl Site {
 
     /// Checks the report of a launch that did all the work, undisturbed.
     pub fn check_report(&self, report: &Report, setting: Setting) {
-        let output = self.disk.stat(self.disk.find(OUTPUT.as_ref()).unwrap());
         if self.past_outputs[0].is_some() {
-            assert_eq!(output.mode, OLD_MODE);
+            let output = self.disk.stat(self.disk.find(OUTPUT.as_ref()).unwrap());
+            assert_eq!(output.mode & 0o777, OLD_RIGHTS);
         }
         assert_eq!(report.records, self.case.record_count as u64);
         assert_eq!((report.ranks, report.resumed), (setting.ranks, false));
         let shares = report.per_rank.iter().map(|rank| rank.output_records);
         assert_eq!(shares.clone().sum::<u64>(), report.output_records);
 
-        let data_bytes = output.size_bytes - self.case.header_bytes() as u64;
+        let size_bytes = self.audit.right[0].len() as u64;
+        let data_bytes = size_bytes - self.case.header_bytes() as u64;
         if let Some(record_bytes) = data_bytes.checked_div(report.output_records)
             && setting.splitters == Splitters::Exact
+            && !(self.case.form.prints || self.case.form.parts.is_some())
         {
-            let share_bytes = output.size_bytes.div_ceil(setting.ranks as u64);
+            let share_bytes = size_bytes.div_ceil(setting.ranks as u64);
             let most = (share_bytes + self.case.grain.page_bytes as u64).div_ceil(record_bytes);
             assert!(shares.max() <= Some(most), "the shares are not equal");
         }

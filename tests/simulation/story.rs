@@ -76,6 +76,15 @@ pub fn set_up(seed: u64, plot: Option<Plot>) -> (Site, Plot) {
     if matches!(plot, SwappedDisks | LostDisks) {
         case.disk_count = random.usize(2..=LOCAL_DISKS.len());
     }
+    if plot.takes_any_form() && random.bool() {
+        case.add_options(&mut random);
+    }
+    if (plot.takes_any_form() || plot == ChangingInput) && random.u8(..4) == 0 {
+        case.add_streams(plot.takes_any_form() && plot != AlwaysStopped, &mut random);
+    }
+    if plot == AlwaysStopped {
+        case.form.prints = false;
+    }
     let inputs = case.generate(&mut random);
     let mut site = Site::new(case, inputs, random);
     site.disk.moves_stamps = plot != UnstampedEdits && site.random.u8(..6) > 0;
@@ -140,7 +149,7 @@ impl Story {
             _ if self.site.random.bool() => self.site.cut_power(),
             _ => {}
         }
-        self.site.audit.ledger = Some(Ledger::new(&self.site.case));
+        self.site.audit.ledger = Ledger::new(&self.site.case);
         let setting = self.next_setting(setting);
         self.sort(0..2, setting);
     }
@@ -172,10 +181,13 @@ impl Story {
 
     /// Runs a launch. If it finds the output published, and runs left, it must only clean up.
     fn run(&mut self, launch: Launch) -> Ending {
-        let Site { disk, audit, .. } = &mut self.site;
+        let Site {
+            case, disk, audit, ..
+        } = &mut self.site;
         audit.marked.take_if(|_| !disk.has_runs());
         let is_done = matches!(self.plot, OnlyCrashes | PowerCuts)
             && disk.moves_stamps
+            && !case.form.has_pipes()
             && (audit.marked).is_some_and(|ino| Some(ino) == disk.find(OUTPUT.as_ref()).ok());
         let ending = self.site.run(launch);
         assert!(
@@ -205,7 +217,10 @@ impl Story {
             ChangingInput if random.bool() => {
                 let (input, inputs) = self.edited();
                 let path = self.site.case.inputs[input].clone();
-                blows.push(Blow::Edit(path, Content(inputs[input].clone())));
+                blows.push(Blow::Edit(
+                    path,
+                    Content(self.site.case.form.store(input, &inputs[input])),
+                ));
                 self.site.audit.right.push(self.site.case.sorted(&inputs));
                 edited = Some(inputs);
             }
@@ -266,7 +281,11 @@ impl Story {
                 _ if notice.contains("other input") => {
                     // A power cut may bring back the manifest of the sort before.
                     let is_back = self.plot == SwappedInput && self.site.had_power_cut;
-                    self.site.has_other_jobs || self.site.case.is_in_place() || is_back
+                    let case = &self.site.case;
+                    self.site.has_other_jobs
+                        || case.is_in_place()
+                        || case.form.has_pipes()
+                        || is_back
                 }
                 _ => is_damaged || self.site.has_other_jobs,
             };
@@ -281,7 +300,12 @@ impl Story {
             ErrorKind::Stopped => struck(|blow| *blow == Blow::Stop),
             _ if text.contains("os error") => has_error,
             _ if text.contains("does not see") && is_blind => true,
-            _ if text.contains("damaged") => struck(|blow| *blow == Blow::Damage),
+            _ if text.contains("a rank died") => has_death && self.site.case.form.prints,
+            _ if text.contains("came from a pipe") => has_death || struck(|it| *it == Blow::Damage),
+            _ if text.contains("write to stdout") => has_error,
+            _ if text.contains("damaged") && self.plot != ChangingInput => {
+                struck(|blow| *blow == Blow::Damage)
+            }
             _ => self.plot == ChangingInput && struck(|blow| matches!(blow, Blow::Edit(..))),
         };
         assert!(has_cause, "no fault explains the error: {text}");

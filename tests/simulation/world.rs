@@ -14,7 +14,7 @@ use foldhash::quality::{FixedState, FoldHasher};
 use crate::audit::Audit;
 use crate::cache::{Caches, View};
 use crate::case::pick;
-use crate::disk::Disk;
+use crate::disk::{Disk, Ino};
 use crate::fault::{Blow, Call, Fault, Tally, Verdict};
 use crate::flaw::{Flaw, Synced};
 use crate::heap;
@@ -31,6 +31,9 @@ pub struct World {
     pub caches: Caches,
     /// The disks that new processes get, in turn.
     pub local_disks: Vec<&'static str>,
+    pub opened_pipes: BTreeSet<Ino>,
+    /// What has gone to stdout.
+    pub printed: Vec<u8>,
     pub flaw: Option<Flaw>,
     pub audit: Audit,
     pub processes: Vec<Process>,
@@ -87,6 +90,8 @@ impl World {
             disk,
             caches,
             local_disks: Vec::new(),
+            opened_pipes: BTreeSet::new(),
+            printed: Vec::new(),
             flaw: None,
             audit,
             processes: Vec::new(),

@@ -80,6 +80,28 @@ pub fn mpirun(ranks: usize, program: &str) -> Command {
     command
 }
 
+/// A `line` for bash, which finds the programs, and fails if any part of a pipeline does.
+pub fn shell(line: &str) -> Command {
+    let programs = Path::new(QMSORT).parent().unwrap().display();
+    let mut shell = Command::new("bash");
+    let path = format!(
+        "{programs}:{programs}/examples:{}",
+        env::var("PATH").unwrap()
+    );
+    shell
+        .args(["-euo", "pipefail", "-c", line])
+        .env("PATH", path);
+    let allowed = [
+        "OMPI_ALLOW_RUN_AS_ROOT",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM",
+        "OMPI_MCA_rmaps_base_oversubscribe",
+    ];
+    shell.envs(allowed.map(|name| (name, "1")));
+    // Open MPI otherwise gives the ranks of a failed job seconds to end, although they have.
+    shell.env("OMPI_MCA_odls_base_sigkill_timeout", "0");
+    shell
+}
+
 /// `qmsort` on so many ranks of the Open MPI 5 in `prefix`, with fault tolerance on.
 pub fn fault_tolerant(prefix: &Path, ranks: usize) -> Command {
     fault_tolerant_mpirun(prefix, ranks, QMSORT)
@@ -244,6 +266,12 @@ impl Folder {
     #[track_caller]
     pub fn verify(&self, arguments: &str, status: i32, phrase: &str) {
         self.expect(Command::new(QMVERIFY), arguments, status, phrase);
+    }
+
+    /// Runs a `line` of bash.
+    #[track_caller]
+    pub fn shell(&self, line: &str) -> Outcome {
+        self.run(shell(line), "")
     }
 
     /// Runs qmsort on so many ranks, or without a launcher for 0.

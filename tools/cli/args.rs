@@ -1,11 +1,14 @@
 //! The options of `qmsort`.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum, ValueHint};
 
 use super::format::{FormatArgs, parse_bytes};
+use super::launch::is_launched;
 use crate::internals::budget::Grain;
+use crate::internals::storage::is_stdio;
 use crate::{Error, Job, Result, Splitters};
 
 const USAGE: &str = "[mpirun -n P] qmsort [OPTIONS] INPUT OUTPUT
@@ -15,6 +18,8 @@ const USAGE: &str = "[mpirun -n P] qmsort [OPTIONS] INPUT OUTPUT
 const EPILOGUE: &str = "Examples:
   qmsort -t u32 in.bin out.bin
   mpirun -n 16 qmsort -S 4G --count -o counts.npy shard*.npy
+  kmers reads.fq | qmsort -t u64 --count --min-count 2 - counts.npy
+  mpirun -n 16 qmsort --merge -k value --sum count -o both.npy a.npy b.npy
   mpirun -n 16 qmsort --record-size 100 -k 0:bytes10 in.bin out.bin
 
 Exit status: 0 sorted, 1 failed, 2 wrong usage, 75 stopped by SIGUSR1 with its work saved.";
@@ -24,6 +29,8 @@ Exit status: 0 sorted, 1 failed, 2 wrong usage, 75 stopped by SIGUSR1 with its w
 #[command(name = "qmsort", override_usage = USAGE, after_help = EPILOGUE, arg_required_else_help = true)]
 pub struct SortArgs {
     /// The input and the output; with -o, all the inputs, sorted as their concatenation
+    ///
+    /// An input may be a pipe, - for stdin, or compressed with zstd or gzip. The output may be - for stdout.
     #[arg(required_unless_present = "inputs_from", value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -149,18 +156,22 @@ impl SortArgs {
                     .advise("for several inputs, run it as: qmsort -o OUTPUT INPUT..."));
             }
         };
-        if self
-            .files
-            .iter()
-            .chain(&self.output)
-            .chain(&self.inputs_from)
-            .chain(&self.report)
-            .chain(&self.trace)
-            .any(|path| path.as_os_str() == "-")
+        if [&self.inputs_from, &self.report, &self.trace]
+            .into_iter()
+            .flatten()
+            .any(|it| is_stdio(it))
         {
+            return Err(Error::usage(
+                "- stands for stdin and stdout only as an input or the output",
+            )
+            .advise("name a file, as ./- if that is its name"));
+        }
+        // A launcher may give its ranks terminals of its own.
+        let is_typed = inputs.iter().any(|it| is_stdio(it)) && io::stdin().is_terminal();
+        if !is_launched() && (is_typed || is_stdio(output) && io::stdout().is_terminal()) {
             return Err(
-                Error::usage("- is no file: qmsort neither reads stdin nor writes stdout")
-                    .advise("name a file, as ./- if that is its name"),
+                Error::usage("- is a terminal here, which is no place for binary records")
+                    .advise("connect it to a pipe or a file"),
             );
         }
         let mut job = Job::new(inputs, output);

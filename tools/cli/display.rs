@@ -10,6 +10,7 @@ use indicatif::{BinaryBytes, HumanCount};
 use super::args::Progress;
 use super::launch::is_launched;
 use crate::internals::cluster::dimensions;
+use crate::internals::storage::{is_stdio, name_of_input};
 use crate::{Event, Job, Mode, Report, Stage};
 
 /// A log gets a line for each tenth of the job, but a short job does not fill it.
@@ -33,6 +34,7 @@ pub struct Display {
 
 struct State {
     introduced: bool,
+    is_counted: bool,
     planned_at: Instant,
     shown_at: Instant,
     shown_done: f64,
@@ -47,10 +49,13 @@ impl Display {
                 _ if let Some(list) = &job.inputs_from => {
                     format!("the files in {}", list.display())
                 }
-                [only] => only.display().to_string(),
+                [only] => name_of_input(only).display().to_string(),
                 many => format!("{} files", HumanCount(many.len() as u64)),
             },
-            output: job.output.display().to_string(),
+            output: match is_stdio(&job.output) {
+                true => "stdout".to_owned(),
+                false => job.output.display().to_string(),
+            },
             progress: match progress {
                 Progress::Auto if reaches_a_terminal() => Progress::Bar,
                 Progress::Auto => Progress::Lines,
@@ -58,9 +63,10 @@ impl Display {
             },
             is_quiet,
             counts_keys: matches!(job.format.mode, Mode::Unique | Mode::Count),
-            most_rounds: job.rounds,
+            most_rounds: if job.format.merge { 1 } else { job.rounds },
             state: Mutex::new(State {
                 introduced: false,
+                is_counted: true,
                 planned_at: now,
                 shown_at: now,
                 shown_done: 0.0,
@@ -73,6 +79,7 @@ impl Display {
         let mut state = self.state.lock().unwrap();
         match event {
             _ if self.is_quiet && !matches!(event, Event::Doubt(_)) => {}
+            Event::Uncounted => state.is_counted = false,
             Event::Planned {
                 records,
                 reading,
@@ -84,7 +91,7 @@ impl Display {
                 (state.planned_at, state.shown_done) = (Instant::now(), 0.0);
                 if !std::mem::replace(&mut state.introduced, true) {
                     let (what, memory) = (
-                        describe(records, &reading, assumed),
+                        describe(state.is_counted.then_some(records), &reading, assumed),
                         BinaryBytes(memory_bytes),
                     );
                     let exchange = describe_exchange(ranks, self.most_rounds);
@@ -130,7 +137,7 @@ impl Display {
             input_bytes,
             ..
         } = *report;
-        let what = describe(report.records, &report.reading, report.assumed);
+        let what = describe(Some(report.records), &report.reading, report.assumed);
         let mut text = format!("sorted {what} into {} in {seconds:.2} s", self.output);
         match report.resumed {
             true => text += ", after resuming",
@@ -236,13 +243,14 @@ fn describe_exchange(ranks: usize, most_rounds: usize) -> String {
     }
 }
 
-fn describe(records: u64, reading: &str, assumed: bool) -> String {
+fn describe(records: Option<u64>, reading: &str, assumed: bool) -> String {
     let caveat = if assumed {
         "; that is the default, and -t sets it"
     } else {
         ""
     };
-    format!("{} ({reading}{caveat})", counted(records, "record"))
+    let records = records.map_or("records".to_owned(), |count| counted(count, "record"));
+    format!("{records} ({reading}{caveat})")
 }
 
 fn counted(count: u64, noun: &str) -> String {

@@ -35,7 +35,7 @@ pub struct LayoutArgs {
     #[arg(short = 't', long = "type", value_name = "TYPE", value_parser = TypeParser, hide_possible_values = true)]
     value_type: Option<Type>,
 
-    /// Records of this many bytes, up to 64K; needs --key
+    /// Records of this many bytes, up to 64K; needs --key or --shuffle
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<usize>)]
     record_size: Option<usize>,
 
@@ -86,6 +86,30 @@ struct OrderArgs {
     /// Write where each sorted record is in the input (little-endian i64, from 0), not the record
     #[arg(long)]
     argsort: bool,
+
+    /// Write each distinct key once, with this integer field summed: OFFSET:TYPE, or a .npy's field. Repeatable; needs --key
+    #[arg(long = "sum", value_name = "FIELD", conflicts_with = "argsort")]
+    sums: Vec<Key>,
+
+    /// Keep only the keys whose --count, or else whose first --sum, is at least N
+    #[arg(long, value_name = "N")]
+    min_count: Option<u64>,
+
+    /// The inputs are each in order already, so read them only once; one that is not is an error
+    #[arg(short, long)]
+    merge: bool,
+
+    /// Put the records in a random order, which only the seed decides; needs no --key
+    #[arg(long)]
+    shuffle: bool,
+
+    /// The seed of --shuffle [default: 0]
+    #[arg(long, value_name = "S", requires = "shuffle")]
+    seed: Option<u64>,
+
+    /// The output is a folder of N sorted files, as equal as they can be without dividing a value of the first key
+    #[arg(long, value_name = "N")]
+    parts: Option<usize>,
 }
 
 /// Parses any type, and offers the usual ones to a shell's completion.
@@ -141,13 +165,18 @@ impl From<FormatArgs> for Format {
         let mode = match order {
             OrderArgs { argsort: true, .. } => Mode::Argsort,
             OrderArgs { count: true, .. } => Mode::Count,
-            OrderArgs { unique: true, .. } => Mode::Unique,
+            _ if order.unique || !order.sums.is_empty() => Mode::Unique,
             _ => Mode::Sort,
         };
         Self {
             reverse: order.reverse,
             mode,
             axis,
+            sums: order.sums,
+            min_count: order.min_count,
+            shuffle: order.shuffle.then(|| order.seed.unwrap_or(0)),
+            merge: order.merge,
+            parts: order.parts,
             ..layout.into()
         }
     }

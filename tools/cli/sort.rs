@@ -38,7 +38,7 @@ impl Program for SortArgs {
         let outcome = driver::run(&job, Platform::real(), rank);
         display.clear();
         let report = outcome?;
-        if rank.id() == 0 && !self.quiet {
+        if rank.id() == 0 && !self.quiet && !report.cut_short {
             display.summarise(&report);
         }
         Ok(0)

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use qmsort::internals::cli::{Program, launch};
 use qmsort::internals::cluster::{Allowance, Rank, piece};
 use qmsort::internals::error::Context;
-use qmsort::internals::storage::{Access, AnyStorage, Disk, File, Frames, Stat, if_present};
+use qmsort::internals::storage::{Access, AnyStorage, Disk, File, Frames, Stat, Store, if_present};
 use qmsort::{Error, Result};
 use rayon::prelude::*;
 

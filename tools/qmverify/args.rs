@@ -17,11 +17,11 @@ use qmsort::{Error, Result};
 #[command(name = "qmverify", version, after_help = EXAMPLES)]
 #[command(override_usage = "qmverify [OPTIONS] [--input FILE]... OUTPUT")]
 pub struct Args {
-    /// The sorted file
+    /// The sorted file, - for stdin, or the folder of --parts
     #[arg(value_name = "OUTPUT", required = true)]
     files: Vec<PathBuf>,
 
-    /// A file that was sorted. Name them all after one --input, in the order that qmsort was given
+    /// A file, pipe or archive that was sorted. Name them all after one --input, in the order that qmsort was given
     #[arg(short, long = "input", value_name = "FILE")]
     inputs: Vec<PathBuf>,
 
@@ -35,9 +35,10 @@ pub struct Args {
 
     /// Folder for temporary files, which may be local to each node [default: the output's]
     ///
-    /// Only some checks against --input need them: those of --unique and --argsort, and of records
-    /// that differ but have equal keys. They take about 8 bytes more than the key for each record of
-    /// the input, and are gone when qmverify ends, even if it is killed. If the output's folder
+    /// Only some checks against --input need them: those of --unique, --argsort, --sum, --min-count
+    /// and --shuffle, and of records that differ but have equal keys. They take about 8 bytes more than
+    /// the key for each record of the input. Pipes and archives are also unpacked there. All are gone
+    /// when qmverify ends, even if it is killed. If the output's folder
     /// cannot be written, the default is $TMPDIR or /tmp.
     #[arg(short = 'T', long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub temp_dir: Option<PathBuf>,

@@ -10,7 +10,7 @@ use qmsort::Result;
 use crate::check::Check;
 use crate::code::{Code, chain, hash};
 use crate::recent::Recent;
-use crate::records::{Records, hash_each, last_number};
+use crate::records::{Records, around, hash_each, last_number, reach};
 use crate::router::Shape;
 use crate::scatter::Scatter;
 use crate::scratch::{self, Block};
@@ -210,11 +210,7 @@ impl Inspection for ByKey<'_> {
     fn places_like(&self, place: u64) -> Result<Range<u64>> {
         let key = self.key_at(place)?;
         let is_like = |place| Ok(self.key_at(place)? == key);
-        let before = reach(place, |distance| is_like(place - distance))?;
-        let after = reach(self.check.output.count - 1 - place, |distance| {
-            is_like(place + distance)
-        })?;
-        Ok(place - before..place + after + 1)
+        around(place, self.check.output.count, is_like)
     }
 
     fn inspect(&self, places: Range<u64>, pile: &[Block], mut room: Room) -> Result<Option<Fault>> {
@@ -264,17 +260,4 @@ fn split(entry: &[u64], key_words: usize) -> (&[u64], u64) {
         &entry[..key_words],
         entry.get(key_words).copied().unwrap_or(1),
     )
-}
-
-/// The greatest distance up to `limit` that `holds`, as do all less. A short one takes few tries.
-fn reach(limit: u64, holds: impl Fn(u64) -> Result<bool>) -> Result<u64> {
-    let (mut near, mut far) = (0, limit + 1);
-    while far - near > 1 {
-        let distance = (2 * near + 1).min(near.midpoint(far));
-        match holds(distance)? {
-            true => near = distance,
-            false => far = distance,
-        }
-    }
-    Ok(near)
 }

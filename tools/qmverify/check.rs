@@ -1,15 +1,17 @@
 //! What is checked, and what comes of it.
 
-use qmsort::Mode;
+use qmsort::Format;
+use qmsort::internals::record::Reading;
 
 use crate::code::Code;
 use crate::key::Key;
+use crate::means::Means;
 use crate::records::Records;
-use crate::sections::Means;
 use crate::tally::Fault;
 
 pub struct Check<'a> {
-    pub mode: Mode,
+    pub format: &'a Format,
+    pub reading: &'a Reading,
     pub key: Key,
     pub code: Code,
     pub input: Option<Records<'a>>,

@@ -4,101 +4,127 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use qmsort::internals::error::Context;
 use qmsort::internals::record::{Header, Npy, Reading};
-use qmsort::internals::storage::{Access, AnyStorage, File};
-use qmsort::{Error, Format, Mode, Result};
+use qmsort::{Format, Mode, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, steps};
+use crate::shelf::{Opened, Shelf};
 
 /// What is compared at a time of a header or a trailer.
 const STEP_BYTES: u64 = 1 << 20;
 
-/// Where the output's records lie, or why it cannot be the sort of the inputs.
-type Finding = Result<Range<u64>, String>;
+const ADVICE: &str = "pass the options that qmsort was given, --unique and --count too";
+
+/// Where an output's records lie, or why it cannot be the sort of the inputs.
+type Finding<T = Range<u64>> = Result<T, String>;
 
 #[derive(Serialize, Deserialize)]
 pub struct Files {
     /// Of the inputs if any were named, and else of the output.
     pub reading: Reading,
-    output: Finding,
-    output_record_bytes: usize,
+    outputs: Finding<Vec<Range<u64>>>,
 }
 
 impl Files {
+    /// The `output` is the files `parts`, or else the one of them.
     pub fn examine(
-        storage: &AnyStorage,
+        shelf: &Shelf,
         format: &Format,
         inputs: &[PathBuf],
-        output: &Path,
+        (output, parts): (&Path, &[PathBuf]),
     ) -> Result<Self> {
-        format.check(inputs.len().max(1))?;
-        let sized = inputs
-            .iter()
-            .map(|path| Ok((&**path, size_of_file(storage, path)?)));
-        let inputs = sized.collect::<Result<Vec<_>>>()?;
-        let size_bytes = size_of_file(storage, output)?;
-        let open = |path| File::open(storage, path, Access::Read);
-        let file = open(output)?;
-
-        let reading = match inputs.is_empty() {
-            true => format.resolve_output((output, size_bytes), |range| file.read(range))?,
-            false => format.resolve(&inputs, output, |i, range| open(inputs[i].0)?.read(range))?,
+        let (inputs, parts) = (sized(shelf, inputs)?, sized(shelf, parts)?);
+        let Some(&(first, _)) = inputs.first() else {
+            let reading =
+                format.resolve_output(&parts, |i, range| shelf.open(parts[i].0)?.read(range))?;
+            let outputs = Ok(reading.data.clone());
+            return Ok(Self { reading, outputs });
         };
-        let found = match inputs.first() {
-            Some(&(first, _)) => {
-                let output = Output {
-                    file,
-                    size_bytes,
-                    expected: &reading,
-                };
-                output.examine(format, &open(first)?)?
+        let reading = format.resolve(&inputs, output, |i, range| {
+            shelf.open(inputs[i].0)?.read(range)
+        })?;
+        let examine = |&(path, size_bytes): &(&Path, u64)| {
+            let part = Output {
+                path,
+                file: shelf.open(path)?,
+                size_bytes,
+                expected: &reading,
+            };
+            Ok(part
+                .examine(format, &shelf.open(first)?)?
+                .map_err(|text| match format.parts {
+                    Some(_) => format!("{}: {text}", path.display()),
+                    None => text,
+                }))
+        };
+        let outputs: Finding<Vec<_>> = parts.iter().map(examine).collect::<Result<_>>()?;
+        let outputs = outputs.and_then(|data| {
+            let (found, expected) = (counts(&data, &reading).sum::<u64>(), reading.record_count);
+            match found == expected || matches!(format.mode, Mode::Unique | Mode::Count) {
+                true => Ok(data),
+                false => Err(format!(
+                    "it has {found} records, but the input has {expected}\n  {ADVICE}"
+                )),
             }
-            None => Ok(reading.data[0].clone()),
-        };
-        Ok(Self {
-            output: found,
-            output_record_bytes: reading.layout.output_record_bytes(),
-            reading,
-        })
+        });
+        Ok(Self { reading, outputs })
     }
 
-    pub fn input<'a>(&self, storage: &'a AnyStorage, paths: &'a [PathBuf]) -> Option<Records<'a>> {
+    pub fn input<'a>(&self, shelf: &'a Shelf, paths: &'a [PathBuf]) -> Option<Records<'a>> {
         let files = (paths.iter().map(PathBuf::as_path)).zip(self.reading.data.iter().cloned());
-        (!paths.is_empty())
-            .then(|| Records::new(storage, files, self.reading.layout.record_bytes()))
+        (!paths.is_empty()).then(|| Records::new(shelf, files, self.reading.layout.record_bytes()))
     }
 
     /// The error says why the output cannot be the sort of the inputs.
-    pub fn output<'a>(&self, storage: &'a AnyStorage, path: &'a Path) -> Result<Records<'a>, &str> {
-        let data = self.output.as_ref().map_err(String::as_str)?.clone();
+    pub fn output<'a>(&self, shelf: &'a Shelf, paths: &'a [PathBuf]) -> Result<Records<'a>, &str> {
+        let data = self.outputs.as_ref().map_err(String::as_str)?;
+        let files = (paths.iter().map(PathBuf::as_path)).zip(data.iter().cloned());
         Ok(Records::new(
-            storage,
-            [(path, data)],
-            self.output_record_bytes,
+            shelf,
+            files,
+            self.reading.layout.output_record_bytes(),
         ))
     }
+
+    /// The records in each file of the output.
+    pub fn output_counts(&self) -> Vec<u64> {
+        counts(self.outputs.as_deref().unwrap_or_default(), &self.reading).collect()
+    }
+}
+
+fn sized<'a>(shelf: &Shelf, paths: &'a [PathBuf]) -> Result<Vec<(&'a Path, u64)>> {
+    let sized = paths
+        .iter()
+        .map(|path| Ok((&**path, shelf.size_bytes(path)?)));
+    sized.collect()
+}
+
+fn counts(data: &[Range<u64>], reading: &Reading) -> impl Iterator<Item = u64> {
+    let record_bytes = reading.layout.output_record_bytes() as u64;
+    data.iter()
+        .map(move |it| (it.end - it.start) / record_bytes)
 }
 
 /// An output, and the reading of its inputs.
 struct Output<'a> {
-    file: File,
+    path: &'a Path,
+    file: Opened,
     size_bytes: u64,
     expected: &'a Reading,
 }
 
 impl Output<'_> {
-    fn examine(&self, format: &Format, first_input: &File) -> Result<Finding> {
+    fn examine(&self, format: &Format, first_input: &Opened) -> Result<Finding> {
         let found = match &self.expected.header {
             // The sort of raw records is raw, whatever it may look like.
             Header::Copied { bytes } => self.find_raw(*bytes, first_input)?,
             Header::Npy(npy) => self.find_array(npy, format)?,
         };
-        Ok(found.and_then(|data| self.check_count(data, format.mode)))
+        Ok(found.and_then(|data| self.check_whole(data)))
     }
 
-    fn find_raw(&self, header_bytes: u64, first_input: &File) -> Result<Finding> {
+    fn find_raw(&self, header_bytes: u64, first_input: &Opened) -> Result<Finding> {
         let (size_bytes, trailer_bytes) = (self.size_bytes, self.expected.trailer_bytes);
         let kept_bytes = header_bytes + trailer_bytes;
         if size_bytes < kept_bytes {
@@ -113,7 +139,7 @@ impl Output<'_> {
         ];
         for (name, length, in_input, in_output) in kept {
             for step in steps(0..length, STEP_BYTES) {
-                let read = |file: &File, start| file.read(start + step.start..start + step.end);
+                let read = |file: &Opened, start| file.read(start + step.start..start + step.end);
                 let (expected, found) =
                     (read(first_input, in_input)?, read(&self.file, in_output)?);
                 if let Some((offset, _)) =
@@ -138,7 +164,7 @@ impl Output<'_> {
             return Ok(Ok(start..self.size_bytes));
         }
         let mut unreadable = false;
-        let reading = format.resolve_output((self.file.path(), self.size_bytes), |range| {
+        let reading = format.resolve_output(&[(self.path, self.size_bytes)], |_, range| {
             self.file.read(range).inspect_err(|_| unreadable = true)
         });
         Ok(match reading {
@@ -153,18 +179,13 @@ impl Output<'_> {
         })
     }
 
-    fn check_count(&self, data: Range<u64>, mode: Mode) -> Finding {
-        const ADVICE: &str = "pass the options that qmsort was given, --unique and --count too";
+    fn check_whole(&self, data: Range<u64>) -> Finding {
         let record_bytes = self.expected.layout.output_record_bytes() as u64;
-        let (data_bytes, expected) = (data.end - data.start, self.expected.record_count);
-        match data_bytes / record_bytes {
-            _ if !data_bytes.is_multiple_of(record_bytes) => Err(format!(
+        match data.end - data.start {
+            data_bytes if data_bytes.is_multiple_of(record_bytes) => Ok(data),
+            data_bytes => Err(format!(
                 "its {data_bytes} bytes are not a whole number of {record_bytes}-byte records\n  {ADVICE}"
             )),
-            found if found != expected && matches!(mode, Mode::Sort | Mode::Argsort) => Err(
-                format!("it has {found} records, but the input has {expected}\n  {ADVICE}"),
-            ),
-            _ => Ok(data),
         }
     }
 }
@@ -173,16 +194,5 @@ fn describe(header: &Header) -> String {
     match header {
         Header::Copied { .. } => "raw records".to_owned(),
         Header::Npy(npy) => format!("a .npy of {}", npy.descr()),
-    }
-}
-
-fn size_of_file(storage: &AnyStorage, path: &Path) -> Result<u64> {
-    let stat = storage.stat(path).cannot("read", path)?;
-    match stat.irregular() {
-        Some(kind) => {
-            Err(Error::failed(format!("{} is {kind}", path.display()))
-                .advise("name a regular file"))
-        }
-        None => Ok(stat.size_bytes),
     }
 }

@@ -33,7 +33,8 @@ struct Part {
 }
 
 impl Key {
-    pub fn new(reading: &Reading) -> Self {
+    /// Some `fields` of `reading`.
+    pub fn new(fields: &[Field], reading: &Reading) -> Self {
         let part = |field: &Field| Part {
             offset: field.offset,
             count: field.count,
@@ -43,7 +44,7 @@ impl Key {
             descending: field.descending,
             by_bits: reading.floats_by_bits(),
         };
-        Self(reading.fields.iter().map(part).collect())
+        Self(fields.iter().map(part).collect())
     }
 
     #[inline]
@@ -94,6 +95,16 @@ impl Key {
             }
         }
         !decided.contains(&false)
+    }
+
+    /// Each of its values in `record`, which are integers: whether it is negative, and its bits.
+    pub fn integers(&self, record: &[u8]) -> impl Iterator<Item = (bool, u128)> {
+        self.0
+            .iter()
+            .map(|&part| match (part.class, part.value(0, record)) {
+                (Class::Signed, value) => (signed(part, value) < 0, signed(part, value) as u128),
+                (_, value) => (false, unsigned(part, value)),
+            })
     }
 
     pub fn show(&self, record: &[u8]) -> String {

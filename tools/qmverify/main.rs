@@ -3,29 +3,36 @@
 mod args;
 mod argsort;
 mod by_key;
+mod census;
 mod check;
 mod code;
 mod exchange;
 mod files;
 mod key;
+mod means;
 mod order;
+mod parts;
 mod recent;
 mod records;
 mod router;
 mod scatter;
 mod scratch;
 mod sections;
+mod shelf;
+mod shuffle;
 mod specialise;
 mod table;
 mod tally;
+mod totals;
 
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use qmsort::internals::cli::{Program, launch};
-use qmsort::internals::cluster::{Allowance, Rank};
-use qmsort::internals::storage::{AnyStorage, Disk};
+use qmsort::internals::cluster::{Allowance, Alone, Rank};
+use qmsort::internals::storage::{AnyStorage, Disk, name_of_input};
 use qmsort::{Format, Mode, Result};
 
 use args::Args;
@@ -33,8 +40,10 @@ use check::{Check, Verdict};
 use code::Code;
 use files::Files;
 use key::Key;
+use means::Means;
+use parts::Parts;
 use scratch::Scratch;
-use sections::Means;
+use shelf::{Once, Shelf};
 
 /// A thread's memory by default. With it, an output of some 3 billion keys is cut only once.
 const THREAD_BYTES: usize = 64 << 20;
@@ -66,46 +75,37 @@ impl Args {
         let (inputs, output) = self.paths(rank)?;
         let format = Format::from(self.format.clone());
         let storage: AnyStorage = Arc::new(Disk::default());
-        let means = self.means(
-            Scratch::new(&storage, self.temp_dir.as_deref(), output),
-            rank,
-        )?;
-
-        let files = rank.lead(|| Files::examine(&storage, &format, &inputs, output))?;
-        let reading = &files.reading;
-        if let Some(doubt) = &reading.doubt {
-            say(rank, doubt);
-        }
-        let (path, mut read_as) = (output.display(), reading.description.clone());
-        if reading.assumed {
-            read_as += ", which is only the default: -t sets the type";
-        }
-        let wrong = |fault: &str| (1, format!("{path} is wrong: {fault}\n  read as {read_as}"));
-        let check = Check {
-            mode: format.mode,
-            key: Key::new(reading),
-            code: Code::new(&reading.fields),
-            input: files.input(&storage, &inputs),
-            output: match files.output(&storage, output) {
-                Ok(records) => records,
-                Err(mismatch) => return Ok(wrong(mismatch)),
-            },
-            means,
+        format.check(inputs.len().max(1))?;
+        let scratch = Scratch::new(&storage, self.temp_dir.as_deref(), output);
+        let (means, mut streams) = (self.means(scratch, rank)?, Vec::new());
+        let has_streams = rank.lead(|| {
+            streams = Once::among((&inputs, output), &format, &storage)?;
+            Ok(!streams.is_empty())
+        })?;
+        let inputs: Vec<_> = inputs
+            .iter()
+            .map(|it| name_of_input(it).to_owned())
+            .collect();
+        let judge = |rank: &mut Rank| {
+            let shelf = Shelf::new(&storage, &streams, &means.scratch)?;
+            judge(
+                (&inputs, name_of_input(output)),
+                &format,
+                &shelf,
+                means.clone(),
+                rank,
+            )
         };
-        let verdict = match format.mode {
-            Mode::Argsort => check.positions(rank)?,
-            _ => check.records(rank)?,
-        };
-        Ok(match verdict {
-            Verdict::Right(claim) => {
-                let count = check.output.count;
-                (
-                    0,
-                    format!("{path} is right: its {count} records {claim}\n  read as {read_as}"),
-                )
-            }
-            Verdict::Wrong(fault) => wrong(&fault),
-        })
+        if !has_streams {
+            return judge(rank);
+        }
+        // Only rank 0 has their copies.
+        let verdict = (rank.id() == 0).then(|| {
+            let mut alone = Rank::new(Box::new(Alone));
+            alone.use_threads(means.threads);
+            judge(&mut alone)
+        });
+        rank.broadcast(verdict.transpose()?)
     }
 
     fn means<'a>(&self, scratch: Scratch<'a>, rank: &mut Rank) -> Result<Means<'a>> {
@@ -121,6 +121,61 @@ impl Args {
             scratch,
         })
     }
+}
+
+fn judge(
+    (inputs, output): (&[PathBuf], &Path),
+    format: &Format,
+    shelf: &Shelf,
+    means: Means,
+    rank: &mut Rank,
+) -> Result<(u8, String)> {
+    let parts = &parts::files_of(output, format, shelf);
+    let files = rank.lead(|| Files::examine(shelf, format, inputs, (output, parts)))?;
+    let reading = &files.reading;
+    if let Some(doubt) = &reading.doubt {
+        say(rank, doubt);
+    }
+    let (path, mut read_as) = (output.display(), reading.description.clone());
+    if reading.assumed {
+        read_as += ", which is only the default: -t sets the type";
+    }
+    let wrong = |fault: &str| (1, format!("{path} is wrong: {fault}\n  read as {read_as}"));
+    let check = &Check {
+        format,
+        reading,
+        key: Key::new(&reading.fields, reading),
+        code: Code::new(&reading.fields),
+        input: files.input(shelf, inputs),
+        output: match files.output(shelf, parts) {
+            Ok(records) => records,
+            Err(mismatch) => return Ok(wrong(mismatch)),
+        },
+        means,
+    };
+    let mut verdict = match (format.shuffle, format.mode) {
+        (Some(seed), _) => check.shuffle(seed, rank)?,
+        (_, Mode::Argsort) => check.positions(rank)?,
+        _ => check.records(rank)?,
+    };
+    if let (Verdict::Right(_), Some(_)) = (&verdict, format.parts) {
+        let parts = Parts {
+            check,
+            files: parts,
+            counts: files.output_counts(),
+        };
+        verdict = rank
+            .lead(|| parts.fault(shelf))?
+            .map_or(verdict, Verdict::Wrong);
+    }
+    let count = check.output.count;
+    Ok(match verdict {
+        Verdict::Right(claim) => (
+            0,
+            format!("{path} is right: its {count} records {claim}\n  read as {read_as}"),
+        ),
+        Verdict::Wrong(fault) => wrong(&fault),
+    })
 }
 
 fn say(rank: &Rank, text: &str) {

@@ -16,6 +16,7 @@ use crate::records::{Records, hash_each, last_number};
 use crate::sections;
 use crate::specialise::specialise;
 use crate::tally::{CLASS_COUNT, Classes, Fault, Tally};
+use crate::totals::Totals;
 
 /// If `--unique` has dropped no more records than this, sums clear most classes of keys.
 const FEW_REPEATS: u64 = CLASS_COUNT as u64 / 4;
@@ -31,10 +32,13 @@ enum Summand<'a> {
 
 impl Check<'_> {
     pub fn records(&self, rank: &mut Rank) -> Result<Verdict> {
-        let summand = self.input.as_ref().and_then(|input| self.summand(input));
+        let has_totals = self.format.min_count.is_some() || !self.format.sums.is_empty();
+        let input = self.input.as_ref().filter(|_| !has_totals);
+        let summand = input.and_then(|input| self.summand(input));
         let found = Tally::take(rank, &self.output, |at| self.tally_output(at, summand))?;
-        match (found.fault.as_ref(), &self.input, self.mode) {
+        match (found.fault.as_ref(), &self.input, self.format.mode) {
             (Some(fault), ..) => Ok(Verdict::Wrong(fault.text.clone())),
+            _ if has_totals => Totals::new(self).verify(rank),
             (None, None, Mode::Sort) => Ok(Verdict::Right("are in order")),
             (None, None, _) => Ok(Verdict::Right("are in order, with no key twice")),
             (None, Some(input), _) => self.compare_with(input, &found, summand, rank),
@@ -44,7 +48,7 @@ impl Check<'_> {
     fn summand(&self, input: &Records) -> Option<Summand<'_>> {
         let keys = Summand::Keys(&self.code);
         match input.count.abs_diff(self.output.count) {
-            _ if self.mode == Mode::Count => Some(keys),
+            _ if self.format.mode == Mode::Count => Some(keys),
             0 => Some(Summand::Records),
             ..=FEW_REPEATS if self.key.decides(input.record_bytes) => Some(keys),
             _ => None,
@@ -85,7 +89,7 @@ impl Check<'_> {
                 (sum(records, rank)? != found.sums).then(|| unplaced("records"))
             }
             Some(keys @ Summand::Keys(_)) => match sum(keys, rank)? {
-                sums if self.mode == Mode::Unique => {
+                sums if self.format.mode == Mode::Unique => {
                     by_key(Duty::First, sums.differences(&found.sums), rank)?
                 }
                 // Counts so large that they wrap around could still give the right sums.
@@ -100,7 +104,7 @@ impl Check<'_> {
                 _ => by_key(Duty::First, Classes::ALL, rank)?,
             },
         };
-        let claim = match self.mode {
+        let claim = match self.format.mode {
             Mode::Sort if key_decides => "are in order, and are those of the input",
             Mode::Sort => {
                 "are in order, are those of the input, and keep its order where keys are equal"
@@ -116,7 +120,7 @@ impl Check<'_> {
         // From one record earlier, to compare across the start.
         let start = places.start.saturating_sub(1);
         self.output.map(start..places.end, |bytes| {
-            match (self.key).find_ties(bytes, record_bytes, self.mode != Mode::Sort) {
+            match (self.key).find_ties(bytes, record_bytes, self.format.mode != Mode::Sort) {
                 Ok(has_ties) => tally.has_ties = has_ties,
                 Err(index) => {
                     let pair = &bytes[(index - 1) * record_bytes..][..2 * record_bytes];
@@ -124,11 +128,16 @@ impl Check<'_> {
                 }
             }
             let own = &bytes[(places.start - start) as usize * record_bytes..];
-            if self.mode == Mode::Count {
+            if self.format.mode == Mode::Count {
                 self.add_counts(places.start, own, &mut tally);
             }
             summand.map_or(Ok(()), |summand| {
-                summand.add(own, record_bytes, self.mode == Mode::Count, &mut tally)
+                summand.add(
+                    own,
+                    record_bytes,
+                    self.format.mode == Mode::Count,
+                    &mut tally,
+                )
             })
         })?;
         Ok(tally)

@@ -5,10 +5,10 @@ use std::path::Path;
 
 use qmsort::Result;
 use qmsort::internals::error::Context;
-use qmsort::internals::storage::{Access, AnyStorage, File};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::code::chain;
+use crate::shelf::{Opened, Shelf};
 use crate::specialise::specialise;
 
 /// What a thread maps at a time: enough to keep a disk reading ahead.
@@ -22,7 +22,7 @@ const MOST_CACHED_BYTES: u64 = 512 << 20;
 pub struct Records<'a> {
     pub record_bytes: usize,
     pub count: u64,
-    storage: &'a AnyStorage,
+    shelf: &'a Shelf<'a>,
     parts: Vec<Part<'a>>,
 }
 
@@ -36,7 +36,7 @@ struct Part<'a> {
 impl<'a> Records<'a> {
     /// `files` are paths, and the bytes of each that are records.
     pub fn new(
-        storage: &'a AnyStorage,
+        shelf: &'a Shelf<'a>,
         files: impl IntoIterator<Item = (&'a Path, Range<u64>)>,
         record_bytes: usize,
     ) -> Self {
@@ -54,7 +54,7 @@ impl<'a> Records<'a> {
         Self {
             record_bytes,
             count,
-            storage,
+            shelf,
             parts,
         }
     }
@@ -73,7 +73,7 @@ impl<'a> Records<'a> {
         let mut start = positions.start;
         while start < positions.end {
             let part = self.part_of(start);
-            let file = File::open(self.storage, part.path, Access::Read)?;
+            let file = self.shelf.open(part.path)?;
             let end = positions.end.min(part.positions.end);
             for step in steps(start..end, self.step()) {
                 self.map_in(&file, part, step.clone(), |bytes| visit(step.start, bytes))?;
@@ -83,31 +83,37 @@ impl<'a> Records<'a> {
         Ok(())
     }
 
-    /// Calls `visit` with all the bytes of `positions`, which lie in one file.
+    /// Calls `visit` with all the bytes of `positions` at once.
     pub fn map(
         &self,
         positions: Range<u64>,
         visit: impl FnOnce(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let part = self.part_of(positions.start);
-        let file = File::open(self.storage, part.path, Access::Read)?;
-        self.map_in(&file, part, positions, visit)
+        if positions.end <= part.positions.end {
+            return self.map_in(&self.shelf.open(part.path)?, part, positions, visit);
+        }
+        let mut joined = Vec::new();
+        self.visit(positions, |_, bytes| {
+            joined.extend_from_slice(bytes);
+            Ok(())
+        })?;
+        visit(&joined)
     }
 
     pub fn record(&self, position: u64) -> Result<Vec<u8>> {
         let part = self.part_of(position);
-        File::open(self.storage, part.path, Access::Read)?
-            .read(self.bytes(part, position..position + 1))
+        (self.shelf.open(part.path)?).read(self.bytes(part, position..position + 1))
     }
 
     fn map_in(
         &self,
-        file: &File,
+        opened: &Opened,
         part: &Part,
         positions: Range<u64>,
         visit: impl FnOnce(&[u8]) -> Result<()>,
     ) -> Result<()> {
-        let bytes = self.bytes(part, positions);
+        let (file, bytes) = (&opened.file, opened.place(self.bytes(part, positions)));
         let all = 0..(bytes.end - bytes.start) as usize;
         visit((file.map(bytes.clone())?.load(all)).cannot("read", part.path)?)?;
         if self.count * self.record_bytes as u64 > MOST_CACHED_BYTES {
@@ -136,6 +142,26 @@ pub fn steps(positions: Range<u64>, step: u64) -> impl Iterator<Item = Range<u64
     (positions.step_by(step as usize)).map(move |start| start..end.min(start + step))
 }
 
+/// The greatest distance up to `limit` that `holds`, as do all less. A short one takes few tries.
+pub fn reach(limit: u64, holds: impl Fn(u64) -> Result<bool>) -> Result<u64> {
+    let (mut near, mut far) = (0, limit + 1);
+    while far - near > 1 {
+        let distance = (2 * near + 1).min(near.midpoint(far));
+        match holds(distance)? {
+            true => near = distance,
+            false => far = distance,
+        }
+    }
+    Ok(near)
+}
+
+/// The places before `count` that are like `place`. They must be side by side.
+pub fn around(place: u64, count: u64, is_like: impl Fn(u64) -> Result<bool>) -> Result<Range<u64>> {
+    let before = reach(place, |distance| is_like(place - distance))?;
+    let after = reach(count - 1 - place, |distance| is_like(place + distance))?;
+    Ok(place - before..place + after + 1)
+}
+
 /// The count or position that ends a record.
 pub fn last_number(record: &[u8]) -> u64 {
     u64::from_le_bytes(*record.last_chunk().expect("the record ends with a number"))
@@ -156,7 +182,7 @@ pub fn hash_each<T>(
 }
 
 #[inline(always)]
-fn hash_record(record: &[u8]) -> u64 {
+pub fn hash_record(record: &[u8]) -> u64 {
     // Up to here, a word at a time is the quicker.
     if record.len() > 16 {
         return xxh3_64(record);

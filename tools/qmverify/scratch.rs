@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use qmsort::internals::error::Context;
-use qmsort::internals::storage::{Access, AnyStorage, File};
+use qmsort::internals::storage::{Access, AnyStorage, File, Store};
 use qmsort::{Error, Result};
 
 /// A block stays in the L2 cache once it is read, and has room for the longest entry.
 pub const MOST_BLOCK_BYTES: usize = 256 << 10;
 
 /// Where scratch files are made.
+#[derive(Clone)]
 pub struct Scratch<'a> {
     storage: &'a AnyStorage,
     /// In order of preference.
@@ -30,8 +31,8 @@ pub struct Spool {
 
 /// Whole entries in a scratch file, which lives as long as any of its blocks.
 pub struct Block {
-    file: Arc<File>,
-    bytes: Range<u64>,
+    pub file: Arc<File>,
+    pub bytes: Range<u64>,
 }
 
 /// Entries in the order of the input.
@@ -87,6 +88,10 @@ impl Block {
     pub fn read(&self, bytes: &mut [u8]) -> Result<()> {
         (self.file.read_exact_at(bytes, self.bytes.start)).map_err(advise)
     }
+}
+
+pub fn size_bytes(blocks: &[Block]) -> usize {
+    blocks.iter().map(Block::size_bytes).sum()
 }
 
 /// Calls `take` with the entries of each block in turn.

@@ -12,31 +12,16 @@ use qmsort::internals::cluster::{Rank, piece};
 use qmsort::internals::storage::Buffer;
 use rayon::prelude::*;
 
-use crate::exchange::{exchange, join, share};
+use crate::exchange::{exchange, share};
+use crate::means::Means;
 use crate::router::{Router, Shape};
 use crate::scatter::Scatter;
-use crate::scratch::{self, Block, Pile, Scratch};
+use crate::scratch::{Block, Pile};
 use crate::table::INDEX_WORDS_PER_ROW;
 use crate::tally::{Fault, first};
 
-/// What a section's table should take, so that each thread finds it in its part of the cache.
-const SECTION_BYTES: usize = 2 << 20;
-
-/// Shorter writes cost more in system calls than a second cut would.
-const LEAST_BLOCK_BYTES: usize = 32 << 10;
-
-/// More blocks than this, all being filled, push each other's last lines out of the cache.
-const MOST_SECTIONS: usize = 2 << 10;
-
 /// The cuts that a thread seeks in a row, so that it can pass over those within one key.
 const CUTS_PER_TASK: usize = 64;
-
-/// What a rank may use.
-pub struct Means<'a> {
-    pub threads: usize,
-    pub thread_bytes: usize,
-    pub scratch: Scratch<'a>,
-}
 
 /// A check that needs the input's records beside those of the output.
 pub trait Inspection: Sync {
@@ -77,8 +62,8 @@ pub fn inspect(
     let cuts = rank.lead(|| sections.cut(&sections.measure(0..place_count)?, rank_count))?;
     let own = piece(input_count, rank.id(), rank_count);
     let piles = rank.work(|| {
-        sections.scatter(&cuts, own.end - own.start, |part, scatter| {
-            inspection.deal(own.start + part.start..own.start + part.end, scatter)
+        means.scatter(&sections.router(&cuts), own, |part, scatter| {
+            inspection.deal(part, scatter)
         })
     })?;
     let piles = exchange(piles, &means.scratch, rank)?;
@@ -134,10 +119,7 @@ impl<I: Inspection> Sections<'_, I> {
         let fault = faults.try_reduce(|| None, |a, b| Ok(first(a, b)))?;
         large.into_iter().try_fold(fault, |fault, (section, pile)| {
             let cuts = self.cut(&section, 1)?;
-            let piles = self.scatter(&cuts, pile.len() as u64, |part, scatter| {
-                let blocks = &pile[part.start as usize..part.end as usize];
-                scratch::visit(blocks, |entries| scatter.add(entries))
-            })?;
+            let piles = self.means.scatter_again(&self.router(&cuts), &pile)?;
             Ok(first(
                 fault,
                 self.inspect(&between(section.places, &cuts), piles)?,
@@ -155,16 +137,15 @@ impl<I: Inspection> Sections<'_, I> {
 
     /// Cuts `section`, between keys, into nearly equal ones for the threads of so many ranks.
     fn cut(&self, section: &Section, rank_count: usize) -> Result<Vec<Cut>> {
+        let (size_bytes, least) = (
+            section.key_count() * self.bytes_per_key(),
+            2 * rank_count * self.means.threads,
+        );
         // The cuts' own keys must be small beside the blocks, however long they are.
-        let block_bytes = LEAST_BLOCK_BYTES.max(8 * self.bytes_per_key());
-        let most = (self.means.thread_bytes / block_bytes).clamp(16, MOST_SECTIONS);
-        let section_bytes = SECTION_BYTES.min(self.means.thread_bytes * 3 / 4);
-        let wanted = (section.key_count() * self.bytes_per_key()).div_ceil(section_bytes.max(1));
-        let count = wanted
-            .max(2 * rank_count * self.means.threads)
-            .min(most)
-            .max(rank_count);
-
+        let count = (self
+            .means
+            .pile_count(size_bytes, 8 * self.bytes_per_key(), least))
+        .max(rank_count);
         let Range { start, end } = section.later;
         let aims = (1..count).map(|part| start + piece(end - start, part, count).start);
         let aims: Vec<_> = aims.filter(|&aim| aim < end).collect();
@@ -184,25 +165,8 @@ impl<I: Inspection> Sections<'_, I> {
         Ok(cuts)
     }
 
-    /// Has each thread `deal` its part of `0..count`. Gives the pile of each section.
-    fn scatter(
-        &self,
-        cuts: &[Cut],
-        count: u64,
-        deal: impl Fn(Range<u64>, &mut Scatter) -> Result<()> + Sync,
-    ) -> Result<Vec<Pile>> {
-        let Means {
-            threads,
-            thread_bytes,
-            ref scratch,
-        } = *self.means;
-        let router = Router::new(cuts.iter().map(|cut| &cut.1[..]), self.inspection.shape());
-        let parts = (0..threads).into_par_iter().map(|thread| {
-            let mut scatter = Scatter::new(&router, scratch.spool()?, thread_bytes)?;
-            deal(piece(count, thread, threads), &mut scatter)?;
-            scatter.finish()
-        });
-        Ok(join(parts.collect::<Result<Vec<_>>>()?))
+    fn router(&self, cuts: &[Cut]) -> Router {
+        Router::new(cuts.iter().map(|cut| &cut.1[..]), self.inspection.shape())
     }
 
     fn row_words(&self) -> usize {

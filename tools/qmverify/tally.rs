@@ -56,7 +56,7 @@ impl Tally {
         self.fault = first(self.fault.take(), Some(fault));
     }
 
-    fn plus(self, other: Self) -> Self {
+    pub fn plus(self, other: Self) -> Self {
         let sum = |class: usize| self.sums.0[class].wrapping_add(other.sums.0[class]);
         Self {
             sums: Sums(std::array::from_fn(sum)),

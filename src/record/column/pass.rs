@@ -72,7 +72,7 @@ impl Pass<'_> {
         // One load of 8 bytes beats two or three of fewer. The last items have too few after them.
         let (loads, stride) = (self.source.array_windows().step_by(N), self.strides.target);
         let (most, last) = self.target.split_at_mut(loads.len() * stride);
-        let rest = self.source[loads.len() * N..].chunks_exact(N);
+        let rest = self.source[loads.len() * N..].as_chunks::<N>().0.iter();
         with_constant!(stride in [4, 8] => {
             (loads.zip(most.chunks_exact_mut(stride))).for_each(|(&bytes, row)| widen(bytes, row))
         });
@@ -100,7 +100,7 @@ impl Pass<'_> {
                 .for_each(|it| narrow(it.0, it.1));
         }
         let sources = self.source.chunks_exact(size_of::<U>());
-        (sources.zip(self.target.chunks_exact_mut(N))).for_each(|it| narrow(it.0, it.1));
+        (sources.zip(self.target.as_chunks_mut::<N>().0)).for_each(|it| narrow(it.0, it.1));
     }
 }
 

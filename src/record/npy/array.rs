@@ -11,7 +11,7 @@ use crate::record::contents::Contents;
 use crate::record::probe::Probe;
 use crate::record::{Class, Field, Format, Header, Key, Type};
 
-/// An array whose records lie one after the other, and fill its file exactly.
+/// An array whose records lie one after the other.
 pub struct Array {
     pub path: PathBuf,
     pub data_offset: u64,
@@ -43,16 +43,20 @@ impl Array {
         let dtype = Dtype::parse(&descr).map_err(|unfit| unfit.explain(path, &[], 0, true))?;
         let axis = format.axis.filter(|_| !are_counts).unwrap_or(0);
         let (rows, record_count) = Rows::of(path, &shape, fortran_order, axis, dtype.bytes)?;
-        let array = Self {
+        Ok(Self {
             path: path.to_owned(),
             data_offset,
             descr,
             dtype,
             rows,
             record_count,
-        };
-        array.check_size(probe.size - data_offset)?;
-        Ok(array)
+        })
+    }
+
+    /// The size that its file should have.
+    pub fn promised_bytes(&self) -> u64 {
+        let data_bytes = self.record_count.saturating_mul(self.record_bytes() as u64);
+        data_bytes.saturating_add(self.data_offset)
     }
 
     /// Refuses one row of many values, which is as likely to be meant as many records.
@@ -122,9 +126,27 @@ impl Array {
             let advice = format!("pass --record-size {record_bytes}, or --key NAME alone");
             return Err(self.refuse_option(&format!("--record-size {given}"), &advice));
         }
+        let fields = match format.shuffle {
+            Some(_) => Vec::new(),
+            None => self.fields(&format.keys)?,
+        };
+        // Without keys, the first is that of a row's first element.
+        let first_key = fields.first().map(|&first| match format.keys[..] {
+            [] => Field {
+                count: first.count.min(self.dtype.bytes / first.value_type.bytes()),
+                ..first
+            },
+            _ => first,
+        });
+        let sums = match format.sums[..] {
+            [] => Vec::new(),
+            _ => self.fields(&format.sums)?,
+        };
         Ok(Contents {
             record_bytes,
-            fields: self.fields(&format.keys)?,
+            fields,
+            first_key,
+            sums: sums.iter().flat_map(Field::values).collect(),
             description: self.describe(format),
             header: Header::Npy(Npy::new(self.descr, self.rows, format.mode)),
         })
@@ -186,13 +208,15 @@ impl Array {
         };
         let order = match self.descr {
             _ if !format.keys.is_empty() => format!(" by {}", format.describe_keys()),
-            Literal::List(_) => " by all their fields".to_owned(),
+            Literal::List(_) if format.shuffle.is_none() => " by all their fields".to_owned(),
             _ => String::new(),
         };
         format!(".npy of {elements}{}{order}", self.rows.describe())
     }
 
-    fn check_size(&self, data_bytes: u64) -> Result<()> {
+    /// Refuses a file that it does not fill exactly.
+    pub fn check_size(&self, size: u64) -> Result<()> {
+        let data_bytes = size - self.data_offset;
         let (record_count, record_bytes) = (self.record_count, self.record_bytes());
         let claimed_bytes = u128::from(record_count) * record_bytes as u128;
         let advice = match claimed_bytes.cmp(&data_bytes.into()) {

@@ -54,16 +54,24 @@ impl Npy {
         Self::new(dtype::descr_of(value_type), Rows::default(), mode)
     }
 
-    /// The same for records, whose fields are `key0`, `key1` and so on, and `payload0` and so on
-    /// between them; unless the keys overlap.
-    pub(super) fn of_records(record_bytes: usize, fields: &[Field], mode: Mode) -> Option<Self> {
+    /// The same for records, whose fields are `key0`, `key1` and so on, `sum0` and so on, and
+    /// `payload0` and so on between them; unless the keys overlap.
+    pub(super) fn of_records(
+        record_bytes: usize,
+        keys: &[Field],
+        sums: &[Field],
+        mode: Mode,
+    ) -> Option<Self> {
         let entry = |name, descr| Literal::Tuple(vec![Literal::Text(name), descr]);
         let mut entries = Vec::new();
-        for (index, field) in fields.iter().enumerate() {
-            let descr = dtype::descr_of(field.value_type);
-            entries.push((field.range(), entry(format!("key{index}"), descr)));
+        for (stem, fields) in [("key", keys), ("sum", sums)] {
+            for (index, field) in fields.iter().enumerate() {
+                let descr = dtype::descr_of(field.value_type);
+                entries.push((field.range(), entry(format!("{stem}{index}"), descr)));
+            }
         }
-        for (index, gap) in uncovered(record_bytes, fields).into_iter().enumerate() {
+        let gaps = uncovered(record_bytes, &[keys, sums].concat());
+        for (index, gap) in gaps.into_iter().enumerate() {
             let descr = Literal::Text(format!("|V{}", gap.len()));
             entries.push((gap, entry(format!("{}{index}", dtype::PAYLOAD), descr)));
         }

@@ -1,8 +1,9 @@
-//! Compressed files, archives and the like.
+//! Files that hold data in a form that qmsort does not read.
 //!
 //! Honest data may start with any bytes, so a short magic number counts only if the fields after it
 //! are valid too.
 
+use super::Packing;
 use crate::error::{Error, Result};
 use crate::record::probe::Probe;
 
@@ -19,10 +20,8 @@ pub fn check(probe: &mut Probe) -> Result<()> {
 fn container(probe: &mut Probe) -> Result<Option<(&'static str, &'static str)>> {
     const EXPORT: &str = "save the data as a .npy or as raw values";
     let head = probe.head.as_slice();
-    let found = if is_gzip(head) {
-        ("a gzip file", "unpack it with gunzip")
-    } else if is_zstd(head) {
-        ("a zstd file", "unpack it with unzstd")
+    let found = if Packing::of(head).is_some() {
+        ("an archive inside an archive", "unpack the outer one")
     } else if head.starts_with(b"\xfd7zXZ\0") {
         ("an xz file", "unpack it with unxz")
     } else if head.starts_with(b"BZh") && has_at(head, 4, b"1AY&SY") {
@@ -46,34 +45,6 @@ fn has_at(bytes: &[u8], offset: usize, magic: &[u8]) -> bool {
     bytes
         .get(offset..)
         .is_some_and(|rest| rest.starts_with(magic))
-}
-
-/// RFC 1952: deflate, no reserved flag, a time, a known level and system, and room for the trailer.
-fn is_gzip(head: &[u8]) -> bool {
-    head.len() >= 20
-        && matches!(head, [0x1f, 0x8b, 8, 0..32, _, _, _, _, 0 | 2 | 4, 0..=19 | 255, ..])
-        // All zeros would be a stored block whose two lengths disagree: 559903 among small numbers.
-        && (head[3] != 0 || head[10] & 6 != 0 || head[11..13] != head[13..15])
-}
-
-/// RFC 8878: a frame's header, then a block of a known type and at most 128 KiB.
-fn is_zstd(head: &[u8]) -> bool {
-    // pzstd starts with a frame that decoders skip.
-    let frame = match head.split_at_checked(12) {
-        Some((skipped, frame)) if skipped.starts_with(b"\x50\x2a\x4d\x18\x04\0\0\0") => frame,
-        _ => head,
-    };
-    let [0x28, 0xb5, 0x2f, 0xfd, flags, ref rest @ ..] = *frame else {
-        return false;
-    };
-    let dictionary_bytes = [0, 1, 2, 4][usize::from(flags & 3)];
-    let size_bytes = [0, 2, 4, 8][usize::from(flags >> 6)];
-    let window_bytes = usize::from(flags & 0x20 == 0 || size_bytes == 0);
-    let Some(&[a, b, c, ..]) = rest.get(window_bytes + dictionary_bytes + size_bytes..) else {
-        return false;
-    };
-    let block = u32::from_le_bytes([a, b, c, 0]);
-    flags & 0x18 == 0 && block != 0 && block & 6 != 6 && block >> 3 <= 128 << 10
 }
 
 /// A member's header, with a version, a method and a name; or the whole of an empty archive.

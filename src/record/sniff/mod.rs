@@ -6,6 +6,7 @@
 mod container;
 mod fortran;
 mod likely;
+mod packing;
 mod text;
 
 use std::ops::Range;
@@ -15,6 +16,7 @@ use super::probe::{Probe, Read};
 use super::{Format, Type, npy};
 use crate::error::{Error, Result};
 use likely::Verdict;
+pub use packing::Packing;
 
 /// The sample that judges the type is spread over the data, which may be sorted or clustered.
 const WINDOWS: u64 = 16;

@@ -140,7 +140,15 @@ fn random_layouts_keep_order_and_bytes() {
         let mode = rng
             .choice([Mode::Sort, Mode::Sort, Mode::Count, Mode::Argsort])
             .unwrap();
-        let Ok(layout) = Layout::new(record_bytes, &fields, mode) else {
+        let Ok(layout) = Layout::new(
+            record_bytes,
+            &fields,
+            &[],
+            &crate::Format {
+                mode,
+                ..Default::default()
+            },
+        ) else {
             continue;
         };
         let records = random_records(rng, record_bytes, 600);
@@ -218,7 +226,16 @@ fn the_residues_of_floats_take_little_room_in_a_run() {
             .flat_map(|p| [(p, 0), (p, 8)])
         {
             let record_bytes = count * bytes + payload_bytes;
-            let layout = Layout::new(record_bytes, &[field], Mode::Unique).unwrap();
+            let layout = Layout::new(
+                record_bytes,
+                &[field],
+                &[],
+                &crate::Format {
+                    mode: Mode::Unique,
+                    ..Default::default()
+                },
+            )
+            .unwrap();
             let mut records = vec![0; (200_000 / record_bytes) * record_bytes];
             rng.fill(&mut records);
             let keys = records

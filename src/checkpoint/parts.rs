@@ -1,0 +1,93 @@
+//! A folder of parts, by name. Only the names that qmsort gives are ever removed from one.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::Path;
+
+use serde::Deserialize;
+
+use crate::error::{Context, Error, Result};
+use crate::storage::{Access, AnyStorage, File, if_present};
+
+/// The file that lists the parts.
+pub const LISTING: &str = "parts.json";
+
+/// The listing of the most parts is shorter.
+const MOST_LISTING_BYTES: u64 = 256 << 20;
+
+/// The name of a part.
+pub fn part_name(number: usize, is_npy: bool) -> String {
+    format!("part-{number:05}.{}", if is_npy { "npy" } else { "bin" })
+}
+
+fn is_ours(name: &OsStr) -> bool {
+    let name = name.to_str().unwrap_or_default().trim_suffix(".model");
+    let number = name.get(5..10).and_then(|digits| digits.parse().ok());
+    name == LISTING
+        || number.is_some_and(|it| name == part_name(it, true) || name == part_name(it, false))
+}
+
+/// Refuses a `folder` that holds anything but a listing and the parts that it lists.
+pub fn check_holds_parts(storage: &AnyStorage, folder: &Path) -> Result<()> {
+    #[derive(Deserialize)]
+    struct Part {
+        file: String,
+    }
+    let listing = File::open(storage, &folder.join(LISTING), Access::Read)
+        .and_then(|file| file.read(0..file.stat()?.size_bytes.min(MOST_LISTING_BYTES)));
+    let parts: Vec<Part> = serde_json::from_slice(&listing.unwrap_or_default()).unwrap_or_default();
+    let mut own: HashSet<_> = parts.iter().map(|part| OsStr::new(&part.file)).collect();
+    own.extend((!parts.is_empty()).then_some(OsStr::new(LISTING)));
+    let names = storage.list(folder).cannot("list", folder)?;
+    let Some(other) = names
+        .iter()
+        .filter(|it| !(is_ours(it) && own.contains(it.as_os_str())))
+        .min()
+    else {
+        return Ok(());
+    };
+    let cause = format!(
+        "{} holds {}, which qmsort did not write there",
+        folder.display(),
+        other.display()
+    );
+    Err(Error::failed(cause).advise("name a folder that is new or empty"))
+}
+
+/// Puts the folder `from` at `to`. What was there goes to `from`, or else to `aside`.
+pub(super) fn replace(storage: &AnyStorage, from: &Path, to: &Path, aside: &Path) -> Result<()> {
+    match storage.rename(from, to) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::DirectoryNotEmpty | ErrorKind::AlreadyExists
+            ) => {}
+        renamed => return renamed.cannot("write", to),
+    }
+    check_holds_parts(storage, to)?;
+    match storage.swap(from, to) {
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::InvalidInput | ErrorKind::Unsupported
+            ) => {}
+        swapped => return swapped.cannot("write", to),
+    }
+    storage.rename(to, aside).cannot("write", to)?;
+    let renamed = storage.rename(from, to);
+    renamed
+        .inspect_err(|_| drop(storage.rename(aside, to)))
+        .cannot("write", to)
+}
+
+/// Removes a folder of parts.
+pub(super) fn remove(storage: &AnyStorage, folder: &Path) -> Result<()> {
+    let names = if_present(storage.list(folder)).cannot("list", folder)?;
+    for name in names.iter().flatten().filter(|name| is_ours(name)) {
+        if_present(storage.remove(&folder.join(name))).cannot("remove", &folder.join(name))?;
+    }
+    if_present(storage.remove_folder(folder))
+        .map(drop)
+        .cannot("remove", folder)
+}

@@ -1,0 +1,51 @@
+//! The memory for unpacking. A zstd archive needs its *window*: so much of what it has last unpacked.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+/// The windows may take one part in this many of the budget.
+const SHARE: u64 = 4;
+
+/// So much more fits in what a rank may take beyond its budget. zstd's default is 2 MiB.
+const FREE_BYTES: u64 = 4 << 20;
+
+/// More streams at once would only make the runs short.
+const MOST_LANES: usize = 16;
+
+/// The streams that a rank reads at once, and the room for their windows.
+#[derive(Clone, Copy)]
+pub struct Windows {
+    pub lane_count: usize,
+    /// What they take from the budget.
+    pub size_bytes: usize,
+}
+
+impl Windows {
+    /// Up to `most_lanes` for windows of `window_bytes`, out of a budget of `memory_bytes`.
+    pub fn new(memory_bytes: usize, window_bytes: u64, most_lanes: usize) -> Self {
+        let size_bytes = memory_bytes as u64 / SHARE;
+        let fitting = (size_bytes + FREE_BYTES) / window_bytes.max(1);
+        Self {
+            lane_count: (fitting as usize).min(most_lanes).clamp(1, MOST_LANES),
+            size_bytes: size_bytes as usize,
+        }
+    }
+
+    /// Refuses the archive at `path`, unless its window fits a lane.
+    pub fn admit(self, window_bytes: u64, path: &Path) -> Result<()> {
+        let needed_bytes = window_bytes
+            .saturating_mul(self.lane_count as u64)
+            .saturating_sub(FREE_BYTES);
+        (needed_bytes <= self.size_bytes as u64).ok_or_else(|| {
+            let (path, window) = (path.display(), window_bytes.div_ceil(1 << 20));
+            let mebibytes = needed_bytes.div_ceil(1 << 20) * SHARE;
+            Error::usage(format!(
+                "the archive {path} needs a window of {window} MiB, which does not fit this budget"
+            ))
+            .advise(format!(
+                "pass -S {mebibytes}M or more, or compress it without --long"
+            ))
+        })
+    }
+}
