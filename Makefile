@@ -78,6 +78,6 @@ bench-shared: peers
 
 bench-full: peers
 	cargo build --release --locked --example sort_file
-	target/venv/bin/python bench/run.py records latency threads layouts kernels defaults small wide large \
+	target/venv/bin/python bench/run.py records stage latency threads layouts kernels defaults small wide large \
 	    restart progress qmcount verify
 	$(MAKE) bench-shared

@@ -1,6 +1,7 @@
 """Checks outputs: a task's first by qmverify, and all later ones against that one's digest."""
 
 import hashlib
+import shutil
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -54,4 +55,4 @@ def answer_bytes(rig: Rig, task: Task) -> int:
 def discard(rig: Rig, task: Task) -> None:
     """Deletes an input and all that was derived from it."""
     for path in rig.data.glob(f"{task.path.stem}.*"):
-        path.unlink()
+        shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -38,6 +38,7 @@ def qmsort_sample(rig: Rig, outcome: Outcome) -> Sample:
         "job_seconds": report["seconds"],
         "peak_rss_bytes": sum(rank["peak_rss_bytes"] for rank in report["per_rank"]),
         "largest_share": max(shares) / sum(shares),
+        "checkpoint_bytes": report["checkpoint_bytes"],
         "resumed": report["resumed"],
         "failures": report["failures"],
     }
@@ -86,11 +87,11 @@ def stxxl(rig: Rig, task: Task, runs: str) -> Contestant:
     return Contestant(partial(peer_sample, command), check, task.path, is_slow=runs == "own")
 
 
-def duckdb(rig: Rig, task: Task) -> Contestant:
+def duckdb(rig: Rig, task: Task, codec: str = "none") -> Contestant:
     """It must run after a contestant whose raw output qmverify can check."""
-    source = task.path.with_suffix(f".{task.layout}.parquet")
+    source = task.path.with_suffix(f".{task.layout}.{codec}.parquet")
     if rig.options.slow_repeats:
-        cached(source, partial(parquet.write, task.path, dtype_of(task.layout)))
+        cached(source, partial(parquet.write, task.path, dtype_of(task.layout), codec=codec))
     command = python_peer("duckdb_sort", task.mode, source, rig.output, rig.scratch / "spill")
 
     def check() -> None:

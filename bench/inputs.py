@@ -34,7 +34,11 @@ class Task:
 
     @property
     def options(self) -> list[str]:
-        return layout_options(self.layout) + ([] if self.mode == "sort" else [f"--{self.mode}"])
+        layout = layout_options(self.layout)
+        if self.mode == "shuffle":
+            # It takes no key.
+            return [*layout[:2], "--shuffle"]
+        return layout + {"sort": [], "sum": ["--sum", "8:u64"]}.get(self.mode, [f"--{self.mode}"])
 
     @property
     def size_bytes(self) -> int:

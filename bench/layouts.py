@@ -1,4 +1,4 @@
-"""The layouts that are measured, by name: plain types such as u64, and two kinds of record."""
+"""The layouts that are measured, by name: plain types such as u64, and kinds of record."""
 
 from typing import Any
 
@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 # Name: the key and the value for numpy, and the key for qmsort.
-RECORDS = {"kv16": ("<u8", "<u8", "0:u64"), "r100": ("S10", "V90", "0:bytes10")}
+RECORDS = {
+    "kv16": ("<u8", "<u8", "0:u64"),
+    "r100": ("S10", "V90", "0:bytes10"),
+    "r4096": ("<u8", "V4088", "0:u64"),
+}
 
 
 def dtype_of(layout: str) -> np.dtype[Any]:

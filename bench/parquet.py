@@ -32,14 +32,14 @@ def from_arrow(column: Any, dtype: np.dtype[Any]) -> Any:
     return np.frombuffer(column.cast(pa.binary(dtype.itemsize)).buffers()[1], dtype, len(column))
 
 
-def write(source: Path, dtype: np.dtype[Any], target: Path) -> None:
+def write(source: Path, dtype: np.dtype[Any], target: Path, codec: str = "none") -> None:
     records = np.memmap(source, dtype, "r")
 
     def group(start: int) -> Any:
         rows = records[start : start + GROUP_ROWS]
         return pa.table({name: to_arrow(column) for name, column in columns(rows).items()})
 
-    with pq.ParquetWriter(target, group(0).schema, compression="none", use_dictionary=False) as out:
+    with pq.ParquetWriter(target, group(0).schema, compression=codec, use_dictionary=False) as out:
         for start in range(0, len(records), GROUP_ROWS):
             out.write_table(group(start))
 

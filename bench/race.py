@@ -16,7 +16,7 @@ from rig import Rig
 class Contestant:
     run: Callable[[], Sample]
     check: Callable[[], None] | None = None
-    # The file that is dropped from the page cache first.
+    # The file, or the folder of them, that is dropped from the page cache first.
     cold: Path | None = None
     # A slow peer runs only --slow-repeats times. If it gives up, the race goes on without it.
     is_slow: bool = False
@@ -65,5 +65,6 @@ def race(
 
 
 def evict(path: Path) -> None:
-    with path.open("rb") as file:
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    for each in path.iterdir() if path.is_dir() else [path]:
+        with each.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

@@ -40,6 +40,8 @@ pub(crate) enum Cause {
     /// The reader of stdout wants no more.
     Unwanted,
     Failed,
+    /// Another job holds the checkpoint.
+    Taken,
     Stopped,
     /// The file of runs of this name is missing, or fails a check.
     Damaged(String),

@@ -18,7 +18,16 @@ TABLE = np.dtype([("a", "<i2"), ("n", "<i4"), ("b", "<u8"), ("m", ">u8")])
 # Each job takes one choice from each of these, and every two choices meet in some job.
 AXES = {
     "source": ["files", "zstd", "gzip", "stdin", "fifo", "mixed"],
-    "mode": ["sort", "unique", "count", "least count", "sum", "least sum", "argsort", "shuffle"],
+    "mode": [
+        "sort",
+        "unique",
+        "count",
+        "least count",
+        "sum",
+        "least sum",
+        "argsort",
+        "shuffle",
+    ],
     "merge": [False, True],
     "sink": ["file", "parts", "stdout"],
     "npy": [False, True],
@@ -61,7 +70,9 @@ def lots(seed, count):
 
 
 def zstd(data):
-    return subprocess.run(["zstd", "-1"], input=data, capture_output=True, check=True).stdout
+    return subprocess.run(
+        ["zstd", "-1"], input=data, capture_output=True, check=True
+    ).stdout
 
 
 def stored(array, is_npy):
@@ -75,7 +86,9 @@ def stored(array, is_npy):
 class Shell(Case):
     def shell(self, line, status=0):
         command = ["bash", "-o", "pipefail", "-c", line]
-        done = subprocess.run(command, env=ENVIRONMENT, capture_output=True, check=False)
+        done = subprocess.run(
+            command, env=ENVIRONMENT, capture_output=True, check=False
+        )
         self.assertEqual(done.returncode, status, f"{line}: {done.stderr.decode()}")
         return done
 
@@ -105,7 +118,9 @@ class Pairs(Shell):
         self.shell(f"{feed} {launcher} qmsort {options} -S 4M {inputs} -o {output}")
 
         files = sorted(Path("out").glob("part-*")) if sink == "parts" else [Path("out")]
-        found = [np.load(it) if npy else np.fromfile(it, expected.dtype) for it in files]
+        found = [
+            np.load(it) if npy else np.fromfile(it, expected.dtype) for it in files
+        ]
         self.assertTrue(b"".join(it.tobytes() for it in found) == expected.tobytes())
         if sink == "parts":
             self.check_parts(files, found, first_keys)
@@ -119,19 +134,32 @@ class Pairs(Shell):
         sums = "--sum n --sum m" if is_npy else "--sum 2:i32 --sum 14:u64be"
         if mode == "shuffle":
             size = "" if is_npy else "--record-size 22"
-            return f"{size} --shuffle --seed 7", table[np.argsort(lots(7, len(table)))], None
+            return (
+                f"{size} --shuffle --seed 7",
+                table[np.argsort(lots(7, len(table)))],
+                None,
+            )
         order = np.lexsort([table["b"], table["a"]])
         table = table[order]
         if mode in ["sort", "argsort"]:
-            return (keys, table, table["a"]) if mode == "sort" else (f"{keys} --argsort", order, table["a"])
-        _, starts, counts = np.unique(table[["a", "b"]], return_index=True, return_counts=True)
+            return (
+                (keys, table, table["a"])
+                if mode == "sort"
+                else (f"{keys} --argsort", order, table["a"])
+            )
+        _, starts, counts = np.unique(
+            table[["a", "b"]], return_index=True, return_counts=True
+        )
         reduced, totals, option = table[starts], counts, "--unique"
         if mode.endswith("sum"):
             for name in "nm":
                 reduced[name] = np.add.reduceat(table[name], starts)
             totals, option = reduced["n"], sums
         elif mode.endswith("count"):
-            reduced, option = np.zeros(len(starts), [*TABLE.descr, ("count", "<u8")]), "--count"
+            reduced, option = (
+                np.zeros(len(starts), [*TABLE.descr, ("count", "<u8")]),
+                "--count",
+            )
             reduced[list(TABLE.names)], reduced["count"] = table[starts], counts
         if mode.startswith("least"):
             reduced, option = reduced[totals >= 3], f"{option} --min-count 3"
@@ -139,7 +167,11 @@ class Pairs(Shell):
 
     def store(self, shards, source, is_npy):
         """What goes before the command, and its inputs."""
-        packings = {"zstd": [zstd], "gzip": [gzip.compress], "mixed": [bytes, zstd, gzip.compress]}
+        packings = {
+            "zstd": [zstd],
+            "gzip": [gzip.compress],
+            "mixed": [bytes, zstd, gzip.compress],
+        }
         packings = itertools.cycle(packings.get(source, [bytes]))
         names = [f"in{number}" for number in range(len(shards))]
         for name, shard, pack in zip(names, shards, packings):
@@ -160,7 +192,12 @@ class Pairs(Shell):
             return int(keys[place]) if is_there and keys is not None else None
 
         listing = [
-            {"file": file.name, "records": end - start, "first": key(start, start < end), "last": key(end - 1, start < end)}
+            {
+                "file": file.name,
+                "records": end - start,
+                "first": key(start, start < end),
+                "last": key(end - 1, start < end),
+            }
             for file, start, end in zip(files, ends[:-1], ends[1:], strict=True)
         ]
         self.assertEqual(json.loads(Path("out/parts.json").read_text()), listing)
@@ -171,7 +208,11 @@ class Shuffle(Shell):
     def test_it_is_the_same_on_any_ranks_and_budget(self):
         np.arange(1_000_000, dtype="<u4").tofile("in.u32")
         expected = np.argsort(lots(0, 1_000_000)).astype("<u4")
-        for launcher, memory in [("", "4M"), ("", "1G"), ("mpirun --oversubscribe -n 3", "5M")]:
+        for launcher, memory in [
+            ("", "4M"),
+            ("", "1G"),
+            ("mpirun --oversubscribe -n 3", "5M"),
+        ]:
             self.shell(f"{launcher} qmsort --shuffle -S {memory} in.u32 out")
             self.assert_same(np.fromfile("out", "<u4"), expected)
 

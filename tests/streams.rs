@@ -42,7 +42,7 @@ fn a_bad_stream_is_one_error_that_names_it_and_leaves_nothing() {
         ("SORT flipped.gz", 1, "the archive flipped.gz is damaged"),
         ("SORT tail.zst", 1, "the archive tail.zst is damaged"),
         ("SORT in.gz odd.zst", 1, "odd.zst has 3145725 bytes"),
-        ("SORT text.gz", 1, "text.gz is text"),
+        ("SORT text.gz", 1, "text.gz is lines of text"),
         ("SORT long.zst", 2, "pass -S 1008M or more"),
         ("head -c -3 in | SORT -", 1, "stdin has 3145725 bytes"),
         ("head -c -8 in.npy | SORT -", 1, "stdin"),
@@ -89,7 +89,10 @@ fn a_rerun_keeps_the_archives_that_were_sorted() {
     let folder = Folder::new();
     let input = archives(&folder);
     let arguments = "-t u64 -S 4M --report report.json -o out in0.zst in1.zst in2.zst in3.zst";
-    for (ranks, cue, most_bytes) in [(0, "pwrite .runs 40", 12 << 20), (3, "pwrite .part 5", 0)] {
+    for (ranks, cue, most_bytes) in [
+        (0, "pwrite chunk 2", (16 << 20) - 1),
+        (3, "pwrite .part 5", 0),
+    ] {
         let killed = with_fault(mpirun(ranks, QMSORT), &format!("{cue} signal=9"));
         folder.run(killed, arguments).was_killed();
         folder.sort(2, arguments).succeeds();

@@ -11,6 +11,8 @@ QUERIES = {
     "count": "SELECT key, count(*) FROM read_parquet($input) GROUP BY key ORDER BY key",
     "argsort": "SELECT file_row_number FROM read_parquet($input, file_row_number = true)"
     " ORDER BY key",
+    "sum": "SELECT key, sum(value)::UBIGINT FROM read_parquet($input) GROUP BY key ORDER BY key",
+    "shuffle": "SELECT * FROM read_parquet($input) ORDER BY random()",
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,14 @@
-"""Sorts a file with numpy and unlimited memory: numpy_sort LAYOUT MODE INPUT OUTPUT."""
+"""Sorts a file with numpy and unlimited memory: numpy_sort LAYOUT MODE INPUT OUTPUT.
+
+An INPUT that is a folder holds zstd archives.
+"""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa  # type: ignore[import-untyped]
 
 from layouts import Array, dtype_of, output_dtype
 from machine import cpu_flags
@@ -50,10 +56,44 @@ def stable_order(keys: Array) -> Array:
     return order
 
 
+def shuffle(records: Array) -> Array:
+    random = np.random.default_rng(0)
+    if records.dtype.names:
+        rows: Array = records.view(f"V{records.itemsize}").take(random.permutation(len(records)))
+        return rows
+    random.shuffle(records)
+    return records
+
+
+def add_up(rows: Array) -> Array:
+    starts = np.flatnonzero(np.append(True, rows["key"][1:] != rows["key"][:-1]))
+    totals: Array = rows.take(starts)
+    totals["value"] = np.add.reduceat(rows["value"], starts)
+    return totals
+
+
+def load(path: Path) -> Array:
+    """Archives are unpacked on all cores, straight to their places."""
+    if not path.is_dir():
+        return np.fromfile(path, np.uint8)
+    archives = sorted(path.iterdir())
+    data = np.empty(int(path.with_suffix(".size").read_text()), np.uint8)
+
+    def unpack(archive: Path, place: Array) -> None:
+        with pa.input_stream(archive, compression="zstd") as stream:
+            stream.readinto(place)
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(unpack, archives, np.split(data, len(archives))))
+    return data
+
+
 def solve(records: Array, layout: str, mode: str) -> Array:
+    if mode == "shuffle":
+        return shuffle(records)
     if records.dtype.names:
         rows: Array = records.view(f"V{records.itemsize}").take(stable_order(records["key"]))
-        return rows
+        return add_up(rows.view(records.dtype)) if mode == "sum" else rows
     if mode == "argsort":
         return stable_order(records)
     values = sort(records)
@@ -72,4 +112,4 @@ def solve(records: Array, layout: str, mode: str) -> Array:
 if __name__ == "__main__":
     layout, mode, source, target = sys.argv[1:]
     with stopwatch(target):
-        solve(np.fromfile(source, dtype_of(layout)), layout, mode).tofile(target)
+        solve(load(Path(source)).view(dtype_of(layout)), layout, mode).tofile(target)

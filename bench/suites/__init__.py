@@ -12,6 +12,7 @@ from suites import (
     rivals,
     shared,
     small,
+    stage,
     threads,
     verify,
     wide,
@@ -20,6 +21,7 @@ from suites import (
 SUITES = {
     "headline": rivals.headline,
     "records": rivals.records,
+    "stage": stage.run,
     "shared": shared.run,
     "latency": latency.run,
     "threads": threads.run,

@@ -82,6 +82,7 @@ def compare(rig: Rig, sheet: Sheet, case: str, task: Task) -> None:
         return qmsort_sample(rig, outcome) | {
             "workers": read_report(rig, outcome)["per_rank"][0]["threads"],
             "busiest_share": census.busiest_seconds / outcome.cpu_seconds,
+            "own_share": next(iter(census.seconds.values())) / outcome.cpu_seconds,
             "seen_share": sum(census.seconds.values()) / outcome.cpu_seconds,
         }
 
@@ -106,6 +107,7 @@ def compare(rig: Rig, sheet: Sheet, case: str, task: Task) -> None:
         "workers": f"{many.median('workers'):.0f}",
         "busiest thread": statistics.mode(busiest_names[MANY]),
         "its share": f"{many.median('busiest_share'):.1%}",
+        "the rank's own thread": f"{many.median('own_share'):.1%}",
         "bound": f"{timed.median('bound'):.0f}",
         "seen in all": f"{many.median('seen_share'):.0%}",
     }

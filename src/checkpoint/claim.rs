@@ -8,7 +8,7 @@ use std::path::Path;
 
 use super::Folder;
 use super::folder::LOCK;
-use crate::error::{Context, Error, Result};
+use crate::error::{Cause, Context, Error, Result};
 use crate::storage::{Access, File, if_present};
 
 /// Each try but the last needs another job to end at just that moment.
@@ -54,7 +54,7 @@ impl Folder {
             let folder = self.path().display();
             let cause =
                 format!("another job is sorting into an output of this name: it holds {folder}");
-            return Err(Error::failed(cause).advise(
+            return Err(Error::new(Cause::Taken, cause).advise(
                 "wait for it to end, or give this output another name; \
                  if its node has just died, the lock is free in about two minutes",
             ));

@@ -8,7 +8,7 @@ use super::local::{self, Finds};
 use super::manifest::Meaning;
 use super::{Checkpoint, Folder, Log, Manifest, Place, Saved};
 use crate::cluster::Rank;
-use crate::error::{Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::launch::Launch;
 use crate::run::{Attempt, FileId};
 use crate::source::{Source, Survey};
@@ -183,7 +183,11 @@ fn find(
             rival.delete(Some(lock))?;
         }
         tenure.lock = match folder.claim(tenure.is_heir) {
-            Err(_) if launch.job.prints() && folder.place.spare.is_some() => {
+            Err(error)
+                if error.cause == Cause::Taken
+                    && launch.job.prints()
+                    && folder.place.spare.is_some() =>
+            {
                 return Ok(Found::Anothers);
             }
             Err(_) if folder.manifest()?.is_some_and(|it| folder.is_anothers(&it)) => {

@@ -34,8 +34,9 @@ pub fn check_holds_parts(storage: &AnyStorage, folder: &Path) -> Result<()> {
     struct Part {
         file: String,
     }
-    let listing = File::open(storage, &folder.join(LISTING), Access::Read)
-        .and_then(|file| file.read(0..file.stat()?.size_bytes.min(MOST_LISTING_BYTES)));
+    let listing = File::open_if_present(storage, &folder.join(LISTING), Access::Read)?;
+    let read = |file: File| file.read(0..file.stat()?.size_bytes.min(MOST_LISTING_BYTES));
+    let listing = listing.map(read).transpose()?;
     let parts: Vec<Part> = serde_json::from_slice(&listing.unwrap_or_default()).unwrap_or_default();
     let mut own: HashSet<_> = parts.iter().map(|part| OsStr::new(&part.file)).collect();
     own.extend((!parts.is_empty()).then_some(OsStr::new(LISTING)));

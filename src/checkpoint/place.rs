@@ -69,8 +69,8 @@ impl Place {
         listed.map_err(|error| error.advise("without -T, that folder need not be readable"))?;
         let by_path = checksum(place.output.as_bytes()).into();
         let own = named(digest([sample.checksum, by_path]))?;
-        // Sorting in place changes the sample, and the rerun must find the mark.
-        (place.folder, place.spare) = match is_in_place {
+        // A rerun must find it, although sorting in place changes the sample, and a pipe has none.
+        (place.folder, place.spare) = match is_in_place || survey.has(Kind::Pipe) {
             true => (named(by_path)?, None),
             false if storage.stat(own.as_ref()).is_ok() => (own, None),
             false => (named(sample.checksum)?, Some(own)),

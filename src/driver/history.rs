@@ -29,6 +29,8 @@ pub struct History {
     pub rounds: usize,
     /// The output, once it is published.
     pub published: Option<Published>,
+    /// Why no rerun could finish the job, so that only its checkpoint is left to remove.
+    pub futility: Option<Error>,
     last_attempt: Option<u32>,
     /// The number of the first attempt that redid damaged work.
     redone_since: Option<u32>,
@@ -52,6 +54,7 @@ impl History {
         Self {
             resumed: self.resumed || other.resumed,
             published: self.published.or(other.published),
+            futility: self.futility.or(other.futility),
             ..self
         }
     }

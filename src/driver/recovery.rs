@@ -44,12 +44,10 @@ pub fn run(job: &Job, platform: Platform, rank: &mut Rank) -> Result<Report> {
     };
     rank.cost = job.trace.as_ref().map(|_| Cost::default());
     loop {
-        let outcome = recovery.attempt(rank);
+        let outcome = recovery.attempt(rank).map_err(|it| recovery.judge(it));
         match rank.conclude(outcome) {
             Ok(report) => return Ok(report),
-            Err(error) => {
-                (recovery.recover_from(error, rank)).inspect_err(|it| recovery.give_up(it, rank))?
-            }
+            Err(error) => recovery.recover_from(error, rank)?,
         }
     }
 }
@@ -63,6 +61,12 @@ impl Recovery<'_> {
         self.history = rank.all_reduce(self.history.clone(), History::join)?;
         (self.tenure.launch, self.tenure.is_heir) = (self.history.id, self.history.failures > 0);
         self.pipes.are_spent |= self.tenure.is_heir;
+        if let Some(error) = self.history.futility.clone() {
+            if let Some(place) = rank.all_reduce(self.tenure.place.clone(), Option::or)? {
+                clean_up(launch, &place, &mut self.tenure, rank)?;
+            }
+            return Err(error);
+        }
         let published = match self.history.published.clone() {
             Some(published) => published,
             None => self.plan_and_sort(rank)?,
@@ -85,6 +89,7 @@ impl Recovery<'_> {
 
     fn plan_and_sort(&mut self, rank: &mut Rank) -> Result<Published> {
         let (launch, history) = (self.launch, &mut self.history);
+        launch.printed.agree(launch.job, rank)?;
         let make = || Plan::make(launch, &self.pipes, &mut self.tenure, rank);
         let (plan, checkpoint) = launch.meter.stage(Stage::Plan, 0, make)?;
         let place = checkpoint.place().clone();
@@ -95,29 +100,24 @@ impl Recovery<'_> {
         history.begin(&plan, &checkpoint, rank)?;
         plan.announce(&checkpoint.saved);
         plan.forecast(&checkpoint.saved);
-        self.unwanted = Some(Published::new(
-            &plan,
-            place,
-            (plan.reading().record_count, 0),
-        ));
+        self.unwanted = Some(Published::cut_short(&plan, place));
         sort(plan, checkpoint, rank)
     }
 
-    /// Gets ready for another attempt, if one can succeed where the last ended in `error`.
+    /// After reading a pipe, no rerun could use the checkpoint.
+    fn judge(&self, error: Error) -> Error {
+        let is_piped = self.launch.is_last.load(Ordering::Relaxed) && self.tenure.place.is_some();
+        match error.cause {
+            Cause::Usage | Cause::Failed if is_piped => error.futile(),
+            _ => error,
+        }
+    }
+
+    /// Gets ready for another attempt, if there is anything to do after one that ended in `error`.
     fn recover_from(&mut self, error: Error, rank: &Rank) -> Result<()> {
         self.pipes.are_spent = true;
-        // The rank that has died may be the one that knew how much was printed.
-        let is_printing =
-            self.launch.printed_bytes.lock().unwrap().is_some() && self.history.published.is_none();
+        self.launch.printed.interrupt();
         match &error.cause {
-            Cause::Unwanted => {
-                self.history.published = self.unwanted.take();
-                self.history
-                    .published
-                    .iter_mut()
-                    .for_each(|it| it.is_cut_short = true);
-            }
-            Cause::RankLost if is_printing => return Err(error),
             Cause::RankLost if self.launch.job.survive && rank.lost_count() > 0 => {
                 let (lost, left) = (rank.lost_count(), rank.count());
                 self.history.failures += lost;
@@ -125,6 +125,9 @@ impl Recovery<'_> {
                 self.launch
                     .notice(format!("{lost} of the ranks died; going on with {left}"));
             }
+            _ if let Some(futility) = &self.history.futility => return Err(futility.clone()),
+            Cause::Futile => self.history.futility = Some(error),
+            Cause::Unwanted => self.history.published = self.unwanted.take(),
             Cause::Damaged(name) if let Some(file) = FileId::parse(name) => {
                 let advice = "it was just written to replace damaged work: \
                               check the filesystem, or choose another with -T";
@@ -135,21 +138,6 @@ impl Recovery<'_> {
             _ => return Err(error),
         }
         Ok(())
-    }
-
-    /// Removes the checkpoint of a job that has ended in `error`, if no rerun could use it.
-    fn give_up(&mut self, error: &Error, rank: &mut Rank) {
-        let is_piped = self.launch.is_last.load(Ordering::Relaxed);
-        if error.cause == Cause::Futile || is_piped && error.cause != Cause::RankLost {
-            let place = rank.all_reduce(self.tenure.place.take(), Option::or);
-            let clean = |place: Option<_>| {
-                place
-                    .map(|it| clean_up(self.launch, &it, &mut self.tenure, rank))
-                    .transpose()
-            };
-            let outcome = place.and_then(clean);
-            rank.conclude(outcome).ok();
-        }
     }
 
     /// A death may make another rank the first, which alone has the observer.

@@ -22,7 +22,7 @@ pub struct Published {
     output_records: u64,
     reading: String,
     assumed: bool,
-    pub is_cut_short: bool,
+    is_cut_short: bool,
 }
 
 impl Published {
@@ -40,6 +40,14 @@ impl Published {
             reading: reading.description.clone(),
             assumed: reading.assumed,
             is_cut_short: false,
+        }
+    }
+
+    /// The same if the reader of stdout leaves.
+    pub fn cut_short(plan: &Plan, place: Place) -> Self {
+        Self {
+            is_cut_short: true,
+            ..Self::new(plan, place, (plan.reading().record_count, 0))
         }
     }
 

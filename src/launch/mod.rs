@@ -1,11 +1,14 @@
 //! A launch: one start of a job, as one rank has it. It outlasts the attempts that deaths divide it into.
 
 mod agree;
+mod printed;
 
 use std::hash::{BuildHasher, RandomState};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
+
+use printed::Printed;
 
 use crate::budget::Grain;
 use crate::error::Result;
@@ -44,8 +47,7 @@ pub struct Launch<'a> {
     has_advanced: AtomicBool,
     /// Whether a rerun would have to start again, as it does after reading a pipe.
     pub is_last: AtomicBool,
-    /// What has gone to stdout, once that has begun. Only rank 0 counts.
-    pub printed_bytes: Mutex<Option<u64>>,
+    pub printed: Printed,
     random: Mutex<fastrand::Rng>,
 }
 
@@ -59,7 +61,7 @@ impl<'a> Launch<'a> {
             listed: OnceLock::new(),
             has_advanced: AtomicBool::new(false),
             is_last: AtomicBool::new(false),
-            printed_bytes: Mutex::default(),
+            printed: Printed::default(),
             random: Mutex::new(fastrand::Rng::with_seed(platform.seed)),
         }
     }

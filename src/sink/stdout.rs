@@ -14,9 +14,6 @@ use crate::record::Header;
 use crate::storage::{Lane, Pending, in_background, steps};
 use crate::tasks;
 
-/// What counts as printed once nobody knows how much is.
-const BROKEN: u64 = u64::MAX;
-
 /// It has one offset for each row, and one more, so that it is written even if it has none.
 pub struct Stdout<'a> {
     plan: &'a Plan<'a>,
@@ -58,13 +55,12 @@ impl Sink for Stdout<'_> {
         rank: &mut Rank,
     ) -> Result<()> {
         let (plan, count) = (self.plan, self.record_count);
-        plan.launch.printed_bytes.lock().unwrap().get_or_insert(0);
+        match rank.id() {
+            0 => plan.launch.printed.reach(plan.launch.printed.size_bytes()),
+            _ => plan.launch.printed.lose(),
+        }
         rank.barrier()?;
         let [share] = shares else { return Ok(()) };
-        let is_broken = *plan.launch.printed_bytes.lock().unwrap() == Some(BROKEN);
-        (!is_broken).ok_or_else(|| {
-            Error::failed("a write to stdout has failed").advise("run the same command again")
-        })?;
         let mut printer = Printer {
             plan,
             offset: 0,
@@ -130,7 +126,7 @@ impl Printer<'_> {
         fill: impl Fn(u64, &mut [u8]) -> Result<()> + Sync,
     ) -> Result<()> {
         let Plan { launch, frames, .. } = self.plan;
-        let printed_bytes = launch.printed_bytes.lock().unwrap().unwrap_or(0);
+        let printed_bytes = launch.printed.size_bytes();
         let task_bytes = TASK_PAGES * launch.grain.page_bytes;
         for step in steps(
             printed_bytes.saturating_sub(self.offset)..size_bytes,
@@ -145,7 +141,7 @@ impl Printer<'_> {
                 |(at, bytes)| fill(at, bytes),
             )?;
             self.wait()?;
-            *launch.printed_bytes.lock().unwrap() = Some(self.offset + step.end);
+            launch.printed.reach(self.offset + step.end);
             let storage = launch.storage.clone();
             self.last = Some(in_background(&launch.storage, Lane::Write, move || {
                 storage.print(&frame)
@@ -156,7 +152,8 @@ impl Printer<'_> {
     }
 
     fn wait(&mut self) -> Result<()> {
-        match self.last.take().map_or(Ok(()), Pending::wait) {
+        let outcome = self.last.take().map_or(Ok(()), Pending::wait);
+        match outcome.inspect_err(|_| self.plan.launch.printed.lose()) {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                 Err(Error::new(Cause::Unwanted, "stdout is closed"))
             }
@@ -166,10 +163,8 @@ impl Printer<'_> {
 }
 
 impl Drop for Printer<'_> {
-    /// A later attempt must not build on a write that has failed.
+    /// A later attempt must know whether the last write has failed.
     fn drop(&mut self) {
-        if self.wait().is_err() {
-            *self.plan.launch.printed_bytes.lock().unwrap() = Some(BROKEN);
-        }
+        self.wait().ok();
     }
 }

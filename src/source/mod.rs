@@ -50,7 +50,7 @@ pub struct Chunk {
 impl Chunk {
     /// Whether only its stamp vouches for it.
     pub fn is_unread(&self) -> bool {
-        self.fingerprint == 0 && self.streamed.is_none()
+        self.fingerprint == 0 && self.streamed.is_none() && !self.input.is_empty()
     }
 }
 

@@ -230,6 +230,9 @@ impl Storage for Node {
 
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.call(Call::Remove, |world| {
+            // Once all is printed the checkpoint goes, and a kill may leave any part of it.
+            let is_printed = world.printed == world.audit.right[0];
+            world.audit.ledger.take_if(|_| is_printed);
             world.change(self.pid, path, Disk::remove_file)
         })
     }

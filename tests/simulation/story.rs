@@ -273,11 +273,12 @@ impl Story {
             self.plot,
             DamageBetweenLaunches | DamageDuringLaunches | LostDisks
         );
+        let may_lose_files = self.site.had_power_cut || self.site.case.form.prints;
         for notice in &ending.notices {
             let has_cause = match notice {
                 _ if notice.contains("died") => has_death,
                 _ if notice.contains("is left") => has_error || has_death || ending.was_killed(),
-                _ if notice.contains("missing or damaged") && self.site.had_power_cut => true,
+                _ if notice.contains("missing or damaged") && may_lose_files => true,
                 _ if notice.contains("other input") => {
                     // A power cut may bring back the manifest of the sort before.
                     let is_back = self.plot == SwappedInput && self.site.had_power_cut;
@@ -300,9 +301,8 @@ impl Story {
             ErrorKind::Stopped => struck(|blow| *blow == Blow::Stop),
             _ if text.contains("os error") => has_error,
             _ if text.contains("does not see") && is_blind => true,
-            _ if text.contains("a rank died") => has_death && self.site.case.form.prints,
+            _ if text.contains("gone to stdout") => has_death || has_error,
             _ if text.contains("came from a pipe") => has_death || struck(|it| *it == Blow::Damage),
-            _ if text.contains("write to stdout") => has_error,
             _ if text.contains("damaged") && self.plot != ChangingInput => {
                 struck(|blow| *blow == Blow::Damage)
             }
