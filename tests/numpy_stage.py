@@ -57,7 +57,7 @@ def covering_jobs(rng):
 
 
 def lots(seed, count):
-    """The order that docs/formats.md defines."""
+    """The order that docs/pipelines.md defines."""
     step = np.uint64(0x9E3779B97F4A7C15)
 
     def mix(bits):

@@ -1,8 +1,9 @@
 // The least that the disk must do for an external sort: two passes, with no work on the data.
 //
-//     disk_passes INPUT RUNS RUN_BYTES OUTPUT OUTPUT_BYTES
+//     disk_passes INPUT RUNS RUN_BYTES [OUTPUT OUTPUT_BYTES]
 //
-// Each pass reads one file while it writes the next, by direct I/O, and ends with an fsync.
+// Each pass reads one file while it writes the next, by direct I/O, and ends with an fsync. Without
+// an OUTPUT there is only the first, which is the least for a copy.
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -52,12 +53,13 @@ static void pass(const char *from, const char *to, size_t size_bytes, const char
 }
 
 int main(int count, char **arguments) {
-    if (count != 6) return std::fputs("usage: disk_passes INPUT RUNS RUN_BYTES OUTPUT OUTPUT_BYTES\n", stderr), 2;
+    if (count != 4 && count != 6)
+        return std::fputs("usage: disk_passes INPUT RUNS RUN_BYTES [OUTPUT OUTPUT_BYTES]\n", stderr), 2;
     // Random, since a virtual disk may skip zeros.
     char *content = new_buffer();
     std::generate_n(content, STEP_BYTES, std::mt19937{});
     Stopwatch stopwatch;
     pass(arguments[1], arguments[2], std::stoull(arguments[3]), content);
-    pass(arguments[2], arguments[4], std::stoull(arguments[5]), content);
+    if (count == 6) pass(arguments[2], arguments[4], std::stoull(arguments[5]), content);
     stopwatch.report();
 }

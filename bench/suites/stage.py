@@ -13,14 +13,14 @@ import numpy as np
 
 import parquet
 from check import check_output, pieces
-from contestants import duckdb, numpy, qmsort, qmsort_sample
+from contestants import duckdb, numpy, peer_sample, qmsort, qmsort_sample
 from inputs import Task, cached, prepare
 from layouts import Array, dtype_of
 from machine import GIB
 from process import Command, Failure, execute
 from race import Contestant, race
 from results import Sample, Sheet, duration, ratio, size
-from rig import Rig
+from rig import HOME, Rig
 
 SHARDS = 16
 MEMORY = ["-S", "256M"]
@@ -28,7 +28,7 @@ OURS, PLAIN = "qmsort", "the plain sort"
 
 NOTE = (
     "One process with 256 MiB, cold cache, output fsynced and checked; medians of alternating runs. "
-    f"Shards are {SHARDS} files. The copy is by four direct dd at a time, and the unpacking by one "
+    f"Shards are {SHARDS} files. The copy is one of the disk's passes, and the unpacking by one "
     "zstd for each core. numpy has unlimited memory, and DuckDB reads and writes Parquet."
 )
 
@@ -77,10 +77,10 @@ def ours(rig: Rig, task: Task, inputs: Path, *options: str, wrapper: Command = (
     return Contestant(lambda: qmsort_sample(rig, execute(command)), check, inputs)
 
 
-def side_by_side(commands: list[Command], count: int, cold: Path) -> Contestant:
+def on_all_cores(commands: list[Command], cold: Path) -> Contestant:
     def run() -> Sample:
         start = perf_counter()
-        with ThreadPoolExecutor(count) as pool:
+        with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
             list(pool.map(execute, commands))
         return {"seconds": perf_counter() - start}
 
@@ -108,12 +108,9 @@ def archives(task: Task) -> Path:
 def merging(rig: Rig, size_bytes: int) -> dict[str, Contestant]:
     task = prepare(rig, "u64", size_bytes)
     folder = shards(task, "sorted", lambda shard: np.sort(shard).tobytes())
-    direct = ["bs=4M", "iflag=direct", "oflag=direct", "conv=fsync"]
-    copies: list[Command] = [
-        ["dd", f"if={shard}", f"of={rig.scratch / shard.name}", *direct]
-        for shard in folder.iterdir()
-    ]
-    return {OURS: ours(rig, task, folder, "--merge"), "a copy": side_by_side(copies, 4, folder)}
+    command: Command = [HOME / "disk_passes", task.path, rig.output, str(size_bytes)]
+    copy = Contestant(partial(peer_sample, command), cold=task.path)
+    return {OURS: ours(rig, task, folder, "--merge"), "a copy": copy}
 
 
 def piped(rig: Rig, size_bytes: int) -> dict[str, Contestant]:
@@ -134,7 +131,7 @@ def unpacking(rig: Rig, size_bytes: int) -> dict[str, Contestant]:
     return {
         OURS: ours(rig, task, folder),
         PLAIN: qmsort(rig, task, *MEMORY),
-        "unpacking to nowhere": side_by_side(tests, len(os.sched_getaffinity(0)), folder),
+        "unpacking to nowhere": on_all_cores(tests, folder),
     }
 
 

@@ -106,6 +106,27 @@ impl Case {
         join_parts((0..count).map(|part| bytes(nearest(part)..nearest(part + 1)).collect()))
     }
 
+    /// The bytes of keys that are -0.0 or NaN and compare by value. The manual counts them twice.
+    pub fn residue_bytes(&self, inputs: &[Vec<u8>]) -> usize {
+        let records = inputs
+            .iter()
+            .flat_map(|it| it[self.prefix_bytes..].chunks(self.record_bytes));
+        let floats = self
+            .fields
+            .iter()
+            .filter(|it| it.class.ends_with('f') && !self.is_by_bits());
+        let odd = |field: &Field| {
+            let values = records
+                .clone()
+                .map(|record| field.float(&record[field.bytes()]));
+            values
+                .filter(|it| it.is_nan() || it.to_bits() == (-0f64).to_bits())
+                .count()
+                * field.size_bytes
+        };
+        floats.map(odd).sum()
+    }
+
     fn is_by_bits(&self) -> bool {
         self.fields[0].size_bytes == self.record_bytes && self.mode == Mode::Sort
     }

@@ -260,8 +260,9 @@ impl Site {
             ..
         } = self.case.form;
         let added = usize::from(shuffle.or(min_count).is_some()) + usize::from(sums);
-        let larger =
-            input_bytes.max(self.audit.right[0].len()) + 8 * added * self.case.record_count;
+        let larger = input_bytes.max(self.audit.right[0].len())
+            + 8 * added * self.case.record_count
+            + self.case.residue_bytes(&self.inputs);
         let block_bytes = self.case.grain.block_bytes;
         (block_bytes >= Case::ROOMY_BLOCK_BYTES && !self.has_other_jobs && !self.loses_disks)
             .then_some(larger * 26 / 10 + self.most_ranks * 8 * block_bytes)
