@@ -60,6 +60,8 @@ fn each_refusal_is_one_message_on_any_ranks() {
         ),
         ("--report r --trace r in out", 2, "is named for two of"),
         ("--report - in out", 2, "only as an input or the output"),
+        ("in out.npy.zst", 2, "qmsort does not compress"),
+        ("/dev/fd/99 out", 1, "make a FIFO"),
         ("--parts 2 in -", 2, "stdout is none"),
         ("--parts 2 in out", 1, "out is no folder"),
         ("--min-count 2 in out", 2, "needs something to compare"),

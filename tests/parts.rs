@@ -41,7 +41,14 @@ fn only_an_empty_folder_or_one_of_parts_is_replaced() {
         .ends_with(1)
         .says("which the output replaces");
     assert!(joined(&folder) == oracle::sorted_u64(&input));
-    assert_eq!(folder.list(""), ["in", "out"]);
+    folder
+        .shell("cd out; qmsort -t u64 --parts 3 ../in .")
+        .ends_with(1)
+        .says("is the working folder");
+    folder
+        .shell("ln -s new link; qmsort -t u64 --parts 3 in link/")
+        .succeeds();
+    assert_eq!(folder.list(""), ["in", "link", "new", "out"]);
 }
 
 #[test]

@@ -46,6 +46,7 @@ fn a_bad_stream_is_one_error_that_names_it_and_leaves_nothing() {
         ("SORT long.zst", 2, "pass -S 1008M or more"),
         ("head -c -3 in | SORT -", 1, "stdin has 3145725 bytes"),
         ("head -c -8 in.npy | SORT -", 1, "stdin"),
+        ("tar cz in | SORT -", 1, "stdin is a tar file"),
         ("SORT - < cut.zst", 1, "the archive stdin is cut short"),
     ] {
         for launcher in ["", "mpirun -n 3"] {
@@ -71,13 +72,26 @@ fn a_bad_stream_is_one_error_that_names_it_and_leaves_nothing() {
 }
 
 #[test]
+fn an_input_is_not_the_output_through_a_redirection() {
+    let folder = Folder::new();
+    let input = folder.generate("-n 1000 -t u64", "in");
+    for line in [
+        "qmsort -t u64 --count - in < in",
+        "qmsort -t u64 in - >> in",
+    ] {
+        folder.shell(line).ends_with(2).says("is an input");
+        assert!(folder.read("in") == input);
+    }
+}
+
+#[test]
 fn pipes_of_every_kind_are_read_once() {
     let folder = Folder::new();
     let sorted = oracle::sorted_u64(&archives(&folder));
     for line in [
         "qmsort -t u64 -S 4M -o out <(zstd -dc in0.zst) <(cat in1.zst) in2.zst - < in3.zst",
         "mkfifo a b; (cat in[01].zst > a; cat in[23].zst > b) & mpirun -n 2 qmsort -t u64 -o out a b",
-        "cat in | qmsort -t u64 -S 4M - - | tee out | qmverify -t u64 -i in -",
+        "cat in | qmsort -t u64 -S 4M - - | tee out | zstd -1 | qmverify -t u64 -i in -",
     ] {
         folder.shell(&format!("rm -f out; {line}")).succeeds();
         assert!(folder.read("out") == sorted, "{line}");

@@ -55,6 +55,8 @@ impl<'a> Checkpoint<'a> {
     ) -> Result<Self> {
         loop {
             let folder = Folder::new(&launch.storage, &place);
+            tenure.lock.take_if(|lock| !folder.is_locked_by(lock));
+            drop_rivals(launch, &folder, tenure, rank)?;
             let local = Folder::local(launch, &place);
             let finds = local::find(local.as_ref(), tenure.damaged_file, rank)?;
             let found =
@@ -166,6 +168,26 @@ impl<'a> Checkpoint<'a> {
     }
 }
 
+/// Removes the checkpoints that other input has left for this output, and their runs on the nodes.
+fn drop_rivals(launch: &Launch, folder: &Folder, tenure: &Tenure, rank: &mut Rank) -> Result<()> {
+    let rivals = || {
+        tenure
+            .lock
+            .as_ref()
+            .map_or_else(|| folder.rivals(), |_| Vec::new())
+    };
+    let places: Vec<Place> = rank.lead(|| Ok(rivals().into_iter().map(|it| it.place).collect()))?;
+    places.iter().try_for_each(|place| {
+        let (rival, mut lock) = (Folder::new(&launch.storage, place), None);
+        rank.lead(|| rival.claim(tenure.is_heir).map(|it| lock = Some(it)))?;
+        if let Some(local) = Folder::local(launch, place) {
+            rank.work(|| local.delete(None))?;
+            rank.barrier()?;
+        }
+        rank.lead(|| give_up(launch, &rival, None, OTHER_INPUT).and_then(|()| rival.delete(lock)))
+    })
+}
+
 /// Locks the folder, and judges what it holds by all but the content of the input.
 fn find(
     launch: &Launch,
@@ -175,13 +197,7 @@ fn find(
     block_rows: usize,
     tenure: &mut Tenure,
 ) -> Result<Found> {
-    tenure.lock.take_if(|lock| !folder.is_locked_by(lock));
     if tenure.lock.is_none() {
-        for rival in folder.rivals() {
-            let lock = rival.claim(tenure.is_heir)?;
-            give_up(launch, &rival, None, OTHER_INPUT)?;
-            rival.delete(Some(lock))?;
-        }
         tenure.lock = match folder.claim(tenure.is_heir) {
             Err(error)
                 if error.cause == Cause::Taken

@@ -75,11 +75,11 @@ pub(super) fn replace(storage: &AnyStorage, from: &Path, to: &Path, aside: &Path
             ) => {}
         swapped => return swapped.cannot("write", to),
     }
-    storage.rename(to, aside).cannot("write", to)?;
-    let renamed = storage.rename(from, to);
-    renamed
-        .inspect_err(|_| drop(storage.rename(aside, to)))
-        .cannot("write", to)
+    (storage
+        .rename(to, aside)
+        .and_then(|()| storage.rename(from, to)))
+    .inspect_err(|_| drop(storage.rename(aside, to)))
+    .cannot("write", to)
 }
 
 /// Removes a folder of parts.

@@ -9,16 +9,18 @@ use crate::checkpoint::{Folder, Place, check_holds_parts};
 use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job};
 use crate::launch::Launch;
-use crate::record::{Header, Mode, Reading};
+use crate::record::{Header, Mode, Packing, Reading};
 use crate::source::{Kind, Survey};
-use crate::storage::{Access, AnyStorage, File, Stat, if_present, name_of_input};
+use crate::storage::{Access, AnyStorage, File, STDOUT, Stat, if_present, name_of_input};
 
 const ANOTHER: &str = "name another output";
+const WITHIN: &str = "name a new folder inside it";
 
 /// Examines all that the job writes, and says where its checkpoint goes.
 pub fn examine_outputs(launch: &Launch, survey: &Survey, inputs: &[Stat]) -> Result<Place> {
     let (Launch { job, storage, .. }, path) = (launch, &launch.job.output);
     check_order_of_pipes(launch, survey)?;
+    check_is_not_named_packed(job)?;
     let existing = match job.format.parts {
         Some(_) if job.prints() => {
             return Err(
@@ -26,7 +28,10 @@ pub fn examine_outputs(launch: &Launch, survey: &Survey, inputs: &[Stat]) -> Res
             );
         }
         Some(_) => examine_folder(launch)?,
-        None if job.prints() => None,
+        None if job.prints() => storage
+            .stat(STDOUT.as_ref())
+            .ok()
+            .filter(|it| it.irregular().is_none()),
         None => examine_output(path, storage)?,
     };
     let is_output = |file: &Stat| existing.is_some_and(|it| it.identity == file.identity);
@@ -47,7 +52,8 @@ pub fn examine_outputs(launch: &Launch, survey: &Survey, inputs: &[Stat]) -> Res
     let is_rerun = is_own || earlier.is_some_and(|it| it.sample == survey.sample);
     if place.is_in_place {
         check_in_place(job, survey)?;
-    } else if existing.is_some_and(|it| !it.is_folder()) && !job.force && !is_rerun {
+    } else if existing.is_some_and(|it| !it.is_folder()) && !(job.force || is_rerun || job.prints())
+    {
         check_is_no_shard(launch)?;
     }
     examine_side_files(launch, inputs, place.output()).map(|()| place)
@@ -64,6 +70,18 @@ pub fn warn(launch: &Launch, reading: &Reading) {
         let text = format!("{name} will be a .npy, as the input is: read it with np.load");
         launch.notice(text);
     }
+}
+
+/// Refuses a name that promises compression. After a slipped glob, it is also that of a shard.
+fn check_is_not_named_packed(job: &Job) -> Result<()> {
+    (job.force || Packing::inner_name(&job.output) == job.output).ok_or_else(|| {
+        let cause = format!(
+            "the output {} is named as an archive, and qmsort does not compress",
+            job.output.display()
+        );
+        Error::usage(cause)
+            .advise("name another with -o; or write to -, and pipe that into zstd or gzip")
+    })
 }
 
 /// Refuses an output that a slipped glob may have named.
@@ -114,19 +132,31 @@ fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
             .into_iter()
             .flatten(),
     );
-    let parent = path.parent().and_then(|parent| storage.stat(parent).ok());
-    let cause = match others.find(is_inside) {
-        _ if !existing.is_folder() => format!("{name} is no folder, and --parts writes one"),
-        Some(inside) => format!(
-            "{} lies in {name}, which the output replaces",
-            inside.display()
+    let parent = path.parent().unwrap_or(path);
+    let parent = storage.stat(parent).cannot("examine", parent)?;
+    let (cause, advice) = match others.find(is_inside) {
+        _ if !existing.is_folder() => (
+            format!("{name} is no folder, and --parts writes one"),
+            ANOTHER,
         ),
-        None if parent.is_none_or(|it| it.identity.0 != existing.identity.0) => {
-            format!("{name} is a mount point, which no rename can replace")
-        }
+        Some(inside) => (
+            format!(
+                "{} lies in {name}, which the output replaces",
+                inside.display()
+            ),
+            "keep that outside the output's folder",
+        ),
+        None if std::env::current_dir().is_ok_and(|it| it == *path) => (
+            format!("{name} is the working folder, which the output would replace"),
+            WITHIN,
+        ),
+        None if parent.identity.0 != existing.identity.0 => (
+            format!("{name} is a mount point, which no rename can replace"),
+            WITHIN,
+        ),
         None => return check_holds_parts(storage, &launch.job.output).map(|()| Some(existing)),
     };
-    Err(Error::failed(cause).advise("name a folder that does not exist yet"))
+    Err(Error::failed(cause).advise(advice))
 }
 
 /// Refuses a job in which a record's position counts, if that could be known only after a pipe is read.
@@ -182,7 +212,8 @@ fn check_in_place(job: &Job, survey: &Survey) -> Result<()> {
     let drops_trailer = format.trailer_bytes.is_some() && format.header_bytes.is_none();
     let (reason, advice) = match reading.layout.mode() {
         _ if reading.data.len() > 1 => ("a rerun would count its records twice", ANOTHER),
-        _ if survey.has_streams() => ("the result would not be an archive", ANOTHER),
+        _ if job.prints() => ("printing would add to it", ANOTHER),
+        _ if survey.has_streams() => ("a pipe or an archive cannot be sorted in place", ANOTHER),
         Mode::Count | Mode::Argsort => ("a rerun would misread the result", ANOTHER),
         _ if format.skip_bytes.is_some() || drops_trailer => (
             "a rerun would skip more of it",

@@ -8,7 +8,7 @@ use super::share::TASK_PAGES;
 use super::{Cuts, Product, Share, Sink, Supply};
 use crate::checkpoint::Checkpoint;
 use crate::cluster::Rank;
-use crate::error::{Cause, Context, Error, Result};
+use crate::error::{Cause, Error, Result};
 use crate::plan::Plan;
 use crate::record::Header;
 use crate::storage::{Lane, Pending, in_background, steps};
@@ -157,7 +157,10 @@ impl Printer<'_> {
             Err(error) if error.kind() == ErrorKind::BrokenPipe => {
                 Err(Error::new(Cause::Unwanted, "stdout is closed"))
             }
-            outcome => outcome.cannot("write", "stdout".as_ref()),
+            outcome => outcome.map_err(|cause| {
+                Error::failed(format!("cannot write stdout: {cause}"))
+                    .advise("see to where it leads, and run the whole pipeline again")
+            }),
         }
     }
 }

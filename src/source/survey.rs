@@ -14,7 +14,9 @@ use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
 use crate::record::Reading;
-use crate::storage::{Frames, Stat, Store, fingerprint, is_stdio, look, name_of_input, unseen};
+use crate::storage::{
+    Frames, STDIN, Stat, Store, fingerprint, is_stdio, look, name_of_input, unseen,
+};
 
 /// What an archive is taken to unpack to, for each of its bytes, if it does not say.
 const USUAL_RATIO: u64 = 2;
@@ -62,7 +64,11 @@ impl Survey {
         let paths = launch.inputs();
         launch.job.format.check(paths.len())?;
         let stats = examine(launch, paths)?;
-        let files = stats.iter().flatten().copied().collect();
+        let stdin = paths
+            .iter()
+            .find(|it| is_stdio(it))
+            .and_then(|_| launch.storage.stat(STDIN.as_ref()).ok());
+        let files = stats.iter().flatten().copied().chain(stdin).collect();
         let survey = match pipes.survey.get() {
             Some(first) => first.clone(),
             None if pipes.are_spent && stats.iter().any(Option::is_none) => return Err(spent()),
@@ -204,7 +210,17 @@ impl Survey {
 fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>>> {
     let mut seen = HashMap::new();
     let examine = |path: &'a PathBuf| {
-        let stat = (!is_stdio(path)).then(|| launch.storage.stat(path).cannot("read", path));
+        let stat = (!is_stdio(path)).then(|| match launch.storage.stat(path) {
+            Err(_) if path.starts_with("/dev/fd") => {
+                let cause = format!(
+                    "{} is not open here: a launcher does not pass <(...) on",
+                    path.display()
+                );
+                Err(Error::failed(cause)
+                    .advise("make a FIFO with mkfifo, and name that; or send the data to -"))
+            }
+            stat => stat.cannot("read", path),
+        });
         let (stat, name) = (stat.transpose()?, name_of_input(path));
         if let Some(first) = seen.insert(stat.map(|it| it.identity), name) {
             let cause = format!(
@@ -221,7 +237,8 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>
                 "{} is {kind}, and an input must be a regular file or a pipe",
                 name.display()
             );
-            return Err(Error::failed(cause).advise("save the data in a file, and name that"));
+            return Err(Error::failed(cause)
+                .advise("name files; for a folder of parts, as in FOLDER/part-*"));
         }
         Ok(file)
     };

@@ -103,7 +103,7 @@ impl Storage for Disk {
             .parent()
             .zip(path.file_name())
             .ok_or(ErrorKind::NotFound)?;
-        match fs::read_link(&path) {
+        match fs::read_link(folder.join(name)) {
             Ok(target) => self.resolve(&folder.join(target)),
             Err(_) => Ok(fs::canonicalize(folder)?.join(name)),
         }

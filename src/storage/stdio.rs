@@ -11,6 +11,10 @@ use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
 /// The most that anyone may ask for. The two ends then wait for each other a 16th as often.
 const PIPE_BYTES: usize = 1 << 20;
 
+/// Names by which to examine what `-` stands for.
+pub const STDIN: &str = "/dev/stdin";
+pub const STDOUT: &str = "/dev/stdout";
+
 /// Whether `path` stands for stdin, or for stdout.
 pub fn is_stdio(path: &Path) -> bool {
     path.as_os_str() == "-"

@@ -20,6 +20,8 @@ pub struct Audit {
     /// What it would have, before the input changed.
     pub outdated: Vec<Vec<u8>>,
     pub has_published: bool,
+    /// Where an old folder of parts has gone. It is put back if the new one cannot take its place.
+    pub aside: PathBuf,
     /// The published file, if its job had runs, and so a checkpoint that is durable.
     pub marked: Option<Ino>,
     pub most_scratch_bytes: Option<usize>,
@@ -133,8 +135,11 @@ impl Audit {
         }
     }
 
-    pub fn renamed(&mut self, to: &Path, disk: &Disk) -> Finding {
-        if to != Path::new(OUTPUT) {
+    pub fn renamed(&mut self, from: &Path, to: &Path, disk: &Disk) -> Finding {
+        if from == Path::new(OUTPUT) {
+            self.aside = to.to_owned();
+        }
+        if to != Path::new(OUTPUT) || from == self.aside {
             return Ok(());
         }
         // The checkpoint is about to go, and a kill may leave any part of it.

@@ -210,7 +210,7 @@ impl Storage for Node {
             let old = world.name(self.pid, from)?;
             world.change(self.pid, to, |disk, new| disk.rename(old.clone(), new))?;
             world.learn(self.pid, old);
-            world.check(|audit, disk| audit.renamed(to, disk));
+            world.check(|audit, disk| audit.renamed(from, to, disk));
             Ok(())
         })
     }
@@ -223,7 +223,7 @@ impl Storage for Node {
                 disk.trade(first.clone(), second)
             })?;
             world.learn(self.pid, first);
-            world.check(|audit, disk| audit.renamed(b, disk));
+            world.check(|audit, disk| audit.renamed(a, b, disk));
             Ok(())
         })
     }

@@ -42,7 +42,7 @@ pub struct SortArgs {
     #[arg(long, value_name = "FILE", requires = "output")]
     inputs_from: Option<PathBuf>,
 
-    /// Replace an existing output even if it is named like a shard of the input
+    /// Write the output even if it is named like a shard of the input, or like an archive
     #[arg(long)]
     force: bool,
 

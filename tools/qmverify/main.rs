@@ -43,7 +43,7 @@ use key::Key;
 use means::Means;
 use parts::Parts;
 use scratch::Scratch;
-use shelf::{Once, Shelf};
+use shelf::Shelf;
 
 /// A thread's memory by default. With it, an output of some 3 billion keys is cut only once.
 const THREAD_BYTES: usize = 64 << 20;
@@ -79,7 +79,11 @@ impl Args {
         let scratch = Scratch::new(&storage, self.temp_dir.as_deref(), output);
         let (means, mut streams) = (self.means(scratch, rank)?, Vec::new());
         let has_streams = rank.lead(|| {
-            streams = Once::among((&inputs, output), &format, &storage)?;
+            streams = shelf::streams(
+                inputs.iter().map(PathBuf::as_path).chain([output]),
+                &format,
+                &storage,
+            )?;
             Ok(!streams.is_empty())
         })?;
         let inputs: Vec<_> = inputs
@@ -87,7 +91,7 @@ impl Args {
             .map(|it| name_of_input(it).to_owned())
             .collect();
         let judge = |rank: &mut Rank| {
-            let shelf = Shelf::new(&storage, &streams, &means.scratch)?;
+            let shelf = Shelf::new(&storage, &streams, &format, &means.scratch)?;
             judge(
                 (&inputs, name_of_input(output)),
                 &format,

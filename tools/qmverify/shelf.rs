@@ -25,41 +25,28 @@ pub struct Opened {
     start: u64,
 }
 
-/// An input or the output, that only one process can read, and only once.
-pub struct Once<'a> {
-    path: &'a Path,
-    kind: Kind,
-    format: Format,
-}
-
-impl<'a> Once<'a> {
-    /// Those among the files. An output is never an archive, whatever it starts with.
-    pub fn among(
-        (inputs, output): (&'a [PathBuf], &'a Path),
-        format: &Format,
-        storage: &AnyStorage,
-    ) -> Result<Vec<Self>> {
-        let as_it_is = Format {
-            skip_bytes: Some(0),
-            ..Format::default()
-        };
-        let inputs = inputs.iter().map(|path| (&**path, format));
-        let mut found = Vec::new();
-        for (path, format) in inputs.chain([(output, &as_it_is)]) {
-            if let kind @ (Kind::Pipe | Kind::Archive) = Kind::of(path, format, storage)? {
-                let format = format.clone();
-                found.push(Self { path, kind, format });
-            }
-        }
-        Ok(found)
-    }
+/// The pipes and archives among `paths`.
+pub fn streams<'a>(
+    paths: impl Iterator<Item = &'a Path>,
+    format: &Format,
+    storage: &AnyStorage,
+) -> Result<Vec<(&'a Path, Kind)>> {
+    let kinds = paths.map(|path| Ok((path, Kind::of(path, format, storage)?)));
+    kinds
+        .filter(|it| !matches!(it, Ok((_, Kind::Mapped))))
+        .collect()
 }
 
 impl<'a> Shelf<'a> {
-    pub fn new(storage: &'a AnyStorage, streams: &[Once], scratch: &Scratch) -> Result<Self> {
+    pub fn new(
+        storage: &'a AnyStorage,
+        streams: &[(&Path, Kind)],
+        format: &Format,
+        scratch: &Scratch,
+    ) -> Result<Self> {
         let mut copies = HashMap::new();
         let mut spool = streams.first().map(|_| scratch.spool()).transpose()?;
-        for Once { path, kind, format } in streams {
+        for (path, kind) in streams {
             let means = Means {
                 storage,
                 format,

@@ -31,6 +31,11 @@ fn container(probe: &mut Probe) -> Result<Option<(&'static str, &'static str)>> 
             "a zip file",
             "unpack it with unzip (a .npz holds .npy files)",
         )
+    } else if has_at(head, 257, b"ustar\x0000") || has_at(head, 257, b"ustar  \0") {
+        (
+            "a tar file",
+            "unpack it with tar, and name the files that it holds",
+        )
     } else if is_hdf5(head) {
         ("an HDF5 file", EXPORT)
     } else if head.starts_with(b"PAR1") && is_parquet_end(&probe.tail()?, probe.size) {

@@ -23,7 +23,7 @@ impl Packing {
     }
 
     /// The name of what `path` unpacks to, as `ids.u32` for `ids.u32.zst`.
-    pub(in crate::record) fn inner_name(path: &Path) -> &Path {
+    pub fn inner_name(path: &Path) -> &Path {
         let is_packed = matches!(path.extension(), Some(end) if end == "zst" || end == "gz");
         path.file_stem()
             .filter(|_| is_packed)

@@ -327,5 +327,7 @@ fn a_reading_survives_both_encodings() {
     assert_eq!(reading.layout, serde_json::from_str(&json).unwrap());
     // Checkpoints hold this text, so a change to it must still read the old one.
     let stored = r#"{"record_bytes":24,"fields":[{"offset":3,"value_type":{"class":"float","bytes":4,"big_endian":true},"count":1,"descending":true}],"mode":"count","floats_by_value":true}"#;
-    assert_eq!(json, stored);
+    assert_eq!(reading.layout, serde_json::from_str(stored).unwrap());
+    let added = r#","sums":[],"min_count":null,"seed":null}"#;
+    assert_eq!(json, stored.trim_suffix("}").to_owned() + added);
 }

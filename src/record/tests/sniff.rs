@@ -16,16 +16,21 @@ fn other_formats_are_refused_by_name() {
         b"\x05\0\0\0a.npy",
     ]
     .concat();
+    let tar = [&[0; 257][..], b"ustar  \0", &[0; 247]].concat();
     let matlab = [&[b' '; 512][..], b"\x89HDF\r\n\x1a\n"].concat();
     let parquet = [b"PAR1", &[7; 9000][..], b"\x10\0\0\0PAR1"].concat();
     for (file, name) in [
-        (GZIP, "gzip"),
-        (&zstd(b""), "zstd"),
-        (&zstd(&[1; 300_000]), "zstd"),
-        (&zstd::bulk::compress(&[1; 300], 3).unwrap(), "zstd"),
+        (GZIP, "an archive inside"),
+        (&zstd(b""), "an archive inside"),
+        (&zstd(&[1; 300_000]), "an archive inside"),
+        (
+            &zstd::bulk::compress(&[1; 300], 3).unwrap(),
+            "an archive inside",
+        ),
         (b"\xfd7zXZ\0\0\x04", "xz"),
         (b"BZh91AY&SY", "bzip2"),
         (&zip, "zip"),
+        (&tar, "tar"),
         (&matlab, "HDF5"),
         (&matlab[512..], "HDF5"),
         (&parquet, "Parquet"),
