@@ -195,6 +195,7 @@ class Pairs(Shell):
             {
                 "file": file.name,
                 "records": end - start,
+                "bytes": file.stat().st_size,
                 "first": key(start, start < end),
                 "last": key(end - 1, start < end),
             }

@@ -42,6 +42,11 @@ fn only_an_empty_folder_or_one_of_parts_is_replaced() {
         .says("which the output replaces");
     assert!(joined(&folder) == oracle::sorted_u64(&input));
     folder
+        .shell("qmsort -t u64 --parts 3 - out < out/part-00000.bin")
+        .ends_with(1)
+        .says("which the output replaces");
+    folder.shell("cp -r out own; trap 'rm -r own' EXIT; echo mine > own/part-00001.bin; qmsort -t u64 --parts 3 in own").ends_with(1).says("own holds part-00001.bin");
+    folder
         .shell("cd out; qmsort -t u64 --parts 3 ../in .")
         .ends_with(1)
         .says("is the working folder");
@@ -105,6 +110,7 @@ fn qmverify_finds_a_wrong_meeting_or_listing() {
             "sed -i '3s/\"last\": /&1/' parts.json",
             "says of part-00001.bin is not so",
         ),
+        ("touch part-00003.bin", "more parts than"),
         ("sed -i 3d parts.json", "does not list 3 parts"),
         ("truncate -s -1 part-00002.bin", "part-00002.bin: its"),
     ] {

@@ -22,7 +22,7 @@ fn a_bad_stream_is_one_error_that_names_it_and_leaves_nothing() {
     let folder = Folder::new();
     let make = "qmgen --size 3M -t u64 --pattern zipf in; qmgen -n 1e5 -t u64 in.npy; zstd -q in; gzip -1k in
         head -c -9 in.zst > cut.zst; head -c -9 in.gz > cut.gz; head -c -3 in | zstd -q > odd.zst
-        cat in.zst in > tail.zst; zstd -q --long=28 < in > long.zst; seq 99999 | gzip > text.gz";
+        head -c 16 in.gz > stub.gz; cat in.zst in > tail.zst; zstd -q --long=28 < in > long.zst; seq 99999 | gzip > text.gz";
     folder.shell(make).succeeds();
     for end in ["zst", "gz"] {
         let mut bytes = folder.read(&format!("in.{end}"));
@@ -47,6 +47,11 @@ fn a_bad_stream_is_one_error_that_names_it_and_leaves_nothing() {
         ("head -c -3 in | SORT -", 1, "stdin has 3145725 bytes"),
         ("head -c -8 in.npy | SORT -", 1, "stdin"),
         ("tar cz in | SORT -", 1, "stdin is a tar file"),
+        (
+            "SORT in.gz stub.gz",
+            1,
+            "stub.gz is named as an archive, but",
+        ),
         ("SORT - < cut.zst", 1, "the archive stdin is cut short"),
     ] {
         for launcher in ["", "mpirun -n 3"] {
@@ -82,6 +87,14 @@ fn an_input_is_not_the_output_through_a_redirection() {
         folder.shell(line).ends_with(2).says("is an input");
         assert!(folder.read("in") == input);
     }
+    folder
+        .shell("qmsort -t u64 -o out - in < in")
+        .ends_with(2)
+        .says("are the same input");
+    folder
+        .shell("qmsort -t u64 --report /dev/stdout in - | cat")
+        .ends_with(2)
+        .says("is stdout, and so");
 }
 
 #[test]
@@ -91,6 +104,8 @@ fn pipes_of_every_kind_are_read_once() {
     for line in [
         "qmsort -t u64 -S 4M -o out <(zstd -dc in0.zst) <(cat in1.zst) in2.zst - < in3.zst",
         "mkfifo a b; (cat in[01].zst > a; cat in[23].zst > b) & mpirun -n 2 qmsort -t u64 -o out a b",
+        "(gzip -1 < in; head -c 512 /dev/zero) | qmsort -t u64 - out",
+        r"(printf '\x53\x2a\x4d\x18\x63\0\0\0%99s' x; cat in?.zst) | qmsort -t u64 - out",
         "cat in | qmsort -t u64 -S 4M - - | tee out | zstd -1 | qmverify -t u64 -i in -",
     ] {
         folder.shell(&format!("rm -f out; {line}")).succeeds();

@@ -1,6 +1,6 @@
 //! A folder of parts, by name. Only the names that qmsort gives are ever removed from one.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::Path;
@@ -8,7 +8,7 @@ use std::path::Path;
 use serde::Deserialize;
 
 use crate::error::{Context, Error, Result};
-use crate::storage::{Access, AnyStorage, File, if_present};
+use crate::storage::{Access, AnyStorage, File, if_present, look};
 
 /// The file that lists the parts.
 pub const LISTING: &str = "parts.json";
@@ -28,32 +28,36 @@ fn is_ours(name: &OsStr) -> bool {
         || number.is_some_and(|it| name == part_name(it, true) || name == part_name(it, false))
 }
 
-/// Refuses a `folder` that holds anything but a listing and the parts that it lists.
+/// Refuses a `folder` that holds anything but a listing and the parts that it lists, at their sizes.
 pub fn check_holds_parts(storage: &AnyStorage, folder: &Path) -> Result<()> {
     #[derive(Deserialize)]
     struct Part {
         file: String,
+        bytes: u64,
     }
     let listing = File::open_if_present(storage, &folder.join(LISTING), Access::Read)?;
     let read = |file: File| file.read(0..file.stat()?.size_bytes.min(MOST_LISTING_BYTES));
     let listing = listing.map(read).transpose()?;
     let parts: Vec<Part> = serde_json::from_slice(&listing.unwrap_or_default()).unwrap_or_default();
-    let mut own: HashSet<_> = parts.iter().map(|part| OsStr::new(&part.file)).collect();
-    own.extend((!parts.is_empty()).then_some(OsStr::new(LISTING)));
-    let names = storage.list(folder).cannot("list", folder)?;
-    let Some(other) = names
+    let sizes: HashMap<_, _> = parts
         .iter()
-        .filter(|it| !(is_ours(it) && own.contains(it.as_os_str())))
-        .min()
-    else {
-        return Ok(());
-    };
-    let cause = format!(
-        "{} holds {}, which qmsort did not write there",
-        folder.display(),
-        other.display()
-    );
-    Err(Error::failed(cause).advise("name a folder that is new or empty"))
+        .map(|it| (OsStr::new(&it.file), it.bytes))
+        .collect();
+    for name in storage.list(folder).cannot("list", folder)? {
+        let size_bytes = look(storage, &folder.join(&name))?
+            .filter(|it| it.irregular().is_none())
+            .map(|it| it.size_bytes);
+        let is_listed = size_bytes.is_some_and(|size| sizes.get(&*name) == Some(&size));
+        if !(is_listed && is_ours(&name) || name == LISTING && !parts.is_empty()) {
+            let cause = format!(
+                "{} holds {}, which qmsort did not write there",
+                folder.display(),
+                name.display()
+            );
+            return Err(Error::failed(cause).advise("name a folder that is new or empty"));
+        }
+    }
+    Ok(())
 }
 
 /// Puts the folder `from` at `to`. What was there goes to `from`, or else to `aside`.

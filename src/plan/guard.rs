@@ -11,7 +11,9 @@ use crate::job::{Event, Job};
 use crate::launch::Launch;
 use crate::record::{Header, Mode, Packing, Reading};
 use crate::source::{Kind, Survey};
-use crate::storage::{Access, AnyStorage, File, STDOUT, Stat, if_present, name_of_input};
+use crate::storage::{
+    Access, AnyStorage, File, STDOUT, Stat, if_present, name_of_input, place_of_input,
+};
 
 const ANOTHER: &str = "name another output";
 const WITHIN: &str = "name a new folder inside it";
@@ -119,7 +121,7 @@ fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
     let Some(existing) = if_present(storage.stat(path)).cannot("write", path)? else {
         return Ok(None);
     };
-    let is_inside = |file: &&PathBuf| storage.resolve(file).is_ok_and(|it| it.starts_with(path));
+    let is_inside = |file: &&Path| storage.resolve(file).is_ok_and(|it| it.starts_with(path));
     let Job {
         report,
         trace,
@@ -127,11 +129,11 @@ fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
         local_scratch,
         ..
     } = launch.job;
-    let mut others = launch.inputs().iter().chain(
-        [report, trace, checkpoint_dir, local_scratch]
-            .into_iter()
-            .flatten(),
-    );
+    let others = [report, trace, checkpoint_dir, local_scratch]
+        .into_iter()
+        .flatten();
+    let inputs = launch.inputs().iter().map(|it| place_of_input(it));
+    let mut others = inputs.chain(others.map(PathBuf::as_path));
     let parent = path.parent().unwrap_or(path);
     let parent = storage.stat(parent).cannot("examine", parent)?;
     let (cause, advice) = match others.find(is_inside) {
@@ -182,7 +184,15 @@ fn examine_side_files(launch: &Launch, inputs: &[Stat], output: &Path) -> Result
     for path in job.report.iter().chain(&job.trace) {
         storage.check_writable(path).cannot("write", path)?;
         let existing = storage.stat(path).ok();
-        if existing.is_some_and(|stat| stat.irregular().is_some()) {
+        let is_stdout = |stat: Stat| {
+            storage
+                .stat(STDOUT.as_ref())
+                .is_ok_and(|it| it.identity == stat.identity)
+        };
+        if job.prints() && existing.is_some_and(is_stdout) {
+            let cause = format!("{} is stdout, and so is the output", path.display());
+            return Err(Error::usage(cause).advise("give --report and --trace files of their own"));
+        } else if existing.is_some_and(|stat| stat.irregular().is_some()) {
             continue;
         }
         let holds_data = |stat: Stat| {

@@ -43,11 +43,15 @@ impl PartFiles {
 
     /// Adds the listing of `parts`, and gives all that it holds the access that `output` has.
     pub fn seal(&self, parts: &[Part], output: &Path) -> Result<()> {
-        let entries = parts.iter().enumerate().map(|(number, Part { record_count, keys })| {
-            let (file, null) = (part_name(number, self.is_npy), || "null".to_owned());
-            let [first, last] = keys.clone().unwrap_or([null(), null()]);
-            format!(r#"  {{"file": "{file}", "records": {record_count}, "first": {first}, "last": {last}}}"#)
-        });
+        let entry = |(Part { record_count, keys }, (path, size_bytes)): (&Part, (PathBuf, u64))| {
+            let file = path.file_name().unwrap_or_default().display();
+            let [first, last] = keys.clone().unwrap_or(["null", "null"].map(String::from));
+            let keys = format!(r#""first": {first}, "last": {last}"#);
+            format!(
+                r#"  {{"file": "{file}", "records": {record_count}, {keys}, "bytes": {size_bytes}}}"#
+            )
+        };
+        let entries = parts.iter().zip(self.sizes()).map(entry);
         let text = format!("[\n{}\n]\n", Vec::from_iter(entries).join(",\n"));
         let listing = self.create(&self.folder.join(LISTING), text.len() as u64)?;
         listing.write_at(text.as_bytes(), 0)?;

@@ -8,7 +8,6 @@ use super::output::Output;
 use super::restore::Restored;
 use crate::checkpoint::{Commit, Written};
 use crate::error::Result;
-use crate::record::Header;
 use crate::storage::{Frame, Writer, fingerprint};
 use crate::tasks;
 
@@ -61,14 +60,8 @@ impl<'a> ShareWriter<'a> {
         loop {
             let (start, records) = (pages.bytes(self.file).start, pages.records(self.file));
             self.fill_to(start + pages.header_bytes, |offset, bytes| {
-                match &plan.reading().header {
-                    Header::Copied { .. } => plan.source.read_frame(true, offset, bytes),
-                    Header::Npy(npy) => {
-                        let header = npy.render(records.end - records.start);
-                        bytes.copy_from_slice(&header[(offset - start) as usize..][..bytes.len()]);
-                        Ok(())
-                    }
-                }
+                plan.source
+                    .read_header(records.end - records.start, offset - start, bytes)
             })?;
             if self.position < records.end
                 || self.file + 1 == pages.file_count()
@@ -112,7 +105,7 @@ impl<'a> ShareWriter<'a> {
         if self.position == pages.record_count() {
             let start = pages.offset_of(self.position);
             self.fill_to(start + plan.reading().trailer_bytes, |offset, bytes| {
-                plan.source.read_frame(false, offset - start, bytes)
+                plan.source.read_trailer(offset - start, bytes)
             })?;
         }
         self.partial

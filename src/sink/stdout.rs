@@ -10,7 +10,6 @@ use crate::checkpoint::Checkpoint;
 use crate::cluster::Rank;
 use crate::error::{Cause, Error, Result};
 use crate::plan::Plan;
-use crate::record::Header;
 use crate::storage::{Lane, Pending, in_background, steps};
 use crate::tasks;
 
@@ -69,13 +68,7 @@ impl Sink for Stdout<'_> {
         let (reading, record_bytes) = (plan.reading(), plan.layout().output_record_bytes() as u64);
         rank.work(|| {
             printer.print(reading.header.len_bytes(), |offset, bytes| {
-                match &reading.header {
-                    Header::Copied { .. } => plan.source.read_frame(true, offset, bytes),
-                    Header::Npy(npy) => {
-                        bytes.copy_from_slice(&npy.render(count)[offset as usize..][..bytes.len()]);
-                        Ok(())
-                    }
-                }
+                plan.source.read_header(count, offset, bytes)
             })
         })?;
         let mut push = |pieces: &[&[u8]], _| {
@@ -92,7 +85,7 @@ impl Sink for Stdout<'_> {
             .count(|it| it.output_records = self.record_count);
         rank.work(|| {
             printer.print(reading.trailer_bytes, |at, bytes| {
-                plan.source.read_frame(false, at, bytes)
+                plan.source.read_trailer(at, bytes)
             })?;
             printer.wait()
         })

@@ -42,5 +42,6 @@ pub(super) fn archive_head(
     format: &Format,
 ) -> Result<Option<Vec<u8>>> {
     let head = file.read(0..size_bytes.min(Packing::HEAD_BYTES as u64))?;
+    format.check_packed_name(file.path(), &head)?;
     Ok(format.packing(&head).map(|_| head))
 }

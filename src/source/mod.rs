@@ -29,6 +29,7 @@ pub use windows::Windows;
 
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
+use crate::record::{Header, Reading};
 use crate::run::{Input, Inputs};
 use crate::storage::{Frames, Stat, Store, digest, name_of_input};
 
@@ -160,22 +161,26 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Fills `bytes` from `offset` on in the first input's header, or else in its trailer.
-    pub fn read_frame(&self, is_header: bool, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        let reading = &self.survey.reading;
-        if self.survey.kinds[0] == Kind::Mapped {
-            let start = if is_header { 0 } else { reading.data[0].end };
-            return self
-                .launch
-                .open_input(0)?
-                .read_exact_at(bytes, start + offset);
-        }
-        let start = if is_header {
-            0
-        } else {
-            reading.header.len_bytes()
+    /// Fills `bytes` from `offset` on in the header of an output of `record_count` records.
+    pub fn read_header(&self, record_count: u64, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let Header::Npy(npy) = &self.survey.reading.header else {
+            return self.read_frame((offset, offset), bytes);
         };
-        bytes.copy_from_slice(&self.frame[(start + offset) as usize..][..bytes.len()]);
+        bytes.copy_from_slice(&npy.render(record_count)[offset as usize..][..bytes.len()]);
+        Ok(())
+    }
+
+    /// The same in its trailer.
+    pub fn read_trailer(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        let Reading { data, header, .. } = &self.survey.reading;
+        self.read_frame((data[0].end + offset, header.len_bytes() + offset), bytes)
+    }
+
+    fn read_frame(&self, (in_file, in_frame): (u64, u64), bytes: &mut [u8]) -> Result<()> {
+        if self.survey.kinds[0] == Kind::Mapped {
+            return self.launch.open_input(0)?.read_exact_at(bytes, in_file);
+        }
+        bytes.copy_from_slice(&self.frame[in_frame as usize..][..bytes.len()]);
         Ok(())
     }
 

@@ -15,7 +15,7 @@ use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
 use crate::record::Reading;
 use crate::storage::{
-    Frames, STDIN, Stat, Store, fingerprint, is_stdio, look, name_of_input, unseen,
+    Frames, Stat, Store, fingerprint, is_stdio, look, name_of_input, place_of_input, unseen,
 };
 
 /// What an archive is taken to unpack to, for each of its bytes, if it does not say.
@@ -63,18 +63,16 @@ impl Survey {
     pub fn take(launch: &Launch, pipes: &Pipes, memory_bytes: usize) -> Result<(Self, Vec<Stat>)> {
         let paths = launch.inputs();
         launch.job.format.check(paths.len())?;
-        let stats = examine(launch, paths)?;
-        let stdin = paths
-            .iter()
-            .find(|it| is_stdio(it))
-            .and_then(|_| launch.storage.stat(STDIN.as_ref()).ok());
-        let files = stats.iter().flatten().copied().chain(stdin).collect();
+        let found = examine(launch, paths)?;
+        let file =
+            |(path, stat): (&PathBuf, &Stat)| (!is_stdio(path) && !stat.is_pipe()).then_some(*stat);
+        let stats: Vec<_> = zip(paths, &found).map(file).collect();
         let survey = match pipes.survey.get() {
             Some(first) => first.clone(),
             None if pipes.are_spent && stats.iter().any(Option::is_none) => return Err(spent()),
             None => Self::new(launch, &stats, pipes, memory_bytes)?,
         };
-        Ok((survey, files))
+        Ok((survey, found))
     }
 
     /// `stats` has `None` for a pipe.
@@ -206,11 +204,12 @@ impl Survey {
     }
 }
 
-/// What the filesystem says of each input, unless it is a pipe.
-fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>>> {
+/// What the filesystem says of each input.
+fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Stat>> {
     let mut seen = HashMap::new();
     let examine = |path: &'a PathBuf| {
-        let stat = (!is_stdio(path)).then(|| match launch.storage.stat(path) {
+        let name = name_of_input(path);
+        let stat = match launch.storage.stat(place_of_input(path)) {
             Err(_) if path.starts_with("/dev/fd") => {
                 let cause = format!(
                     "{} is not open here: a launcher does not pass <(...) on",
@@ -219,10 +218,9 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>
                 Err(Error::failed(cause)
                     .advise("make a FIFO with mkfifo, and name that; or send the data to -"))
             }
-            stat => stat.cannot("read", path),
-        });
-        let (stat, name) = (stat.transpose()?, name_of_input(path));
-        if let Some(first) = seen.insert(stat.map(|it| it.identity), name) {
+            stat => stat.cannot("read", name),
+        }?;
+        if let Some(first) = seen.insert(stat.identity, name) {
             let cause = format!(
                 "{} and {} are the same input",
                 first.display(),
@@ -231,8 +229,10 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>
             let advice = "name it once, or its records would count twice";
             return Err(Error::usage(cause).advise(advice));
         }
-        let file = stat.filter(|stat| !stat.is_pipe());
-        if let Some(kind) = file.and_then(|it| it.irregular()) {
+        if let Some(kind) = stat
+            .irregular()
+            .filter(|_| !is_stdio(path) && !stat.is_pipe())
+        {
             let cause = format!(
                 "{} is {kind}, and an input must be a regular file or a pipe",
                 name.display()
@@ -240,7 +240,7 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Option<Stat>
             return Err(Error::failed(cause)
                 .advise("name files; for a folder of parts, as in FOLDER/part-*"));
         }
-        Ok(file)
+        Ok(stat)
     };
     paths.iter().map(examine).collect()
 }

@@ -44,7 +44,7 @@ impl<'a> Tap<'a> {
         wanted: Range<u64>,
         windows: Windows,
     ) -> Result<Self> {
-        let admit = &|window, path: &_| windows.admit(window, path);
+        let admit = &|window, path: &_| windows.admit_late(window, path);
         let (path, is_pipe) = (
             &source.launch.inputs()[input],
             source.survey.kinds[input] == Kind::Pipe,
@@ -86,7 +86,7 @@ impl<'a> Tap<'a> {
         let Self {
             source, windows, ..
         } = *self;
-        let admit = &|window, path: &_| windows.admit(window, path);
+        let admit = &|window, path: &_| windows.admit_late(window, path);
         let job = (&*source.launch.job.output, &source.survey.reading);
         let most = (self.wanted.end - self.position).min(most as u64) as usize;
         let records = self

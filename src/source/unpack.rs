@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 
-use flate2::bufread::MultiGzDecoder;
+use flate2::bufread::GzDecoder;
 use zstd::stream::raw::{DParameter, Decoder, Operation};
 use zstd::zstd_safe::{FrameHeaderStatus, get_frame_header};
 
@@ -136,7 +136,8 @@ impl BufRead for Stored {
 /// An input's bytes as they are meant.
 pub enum Unpacker {
     Plain(Stored),
-    Gzip(Box<MultiGzDecoder<Stored>>),
+    /// Of one member. It is absent only while the next takes its place.
+    Gzip(Option<Box<GzDecoder<Stored>>>),
     /// With whether a frame has begun.
     Zstd(Stored, Decoder<'static>, bool),
 }
@@ -145,7 +146,7 @@ impl Unpacker {
     pub fn new(mut stored: Stored, format: &Format) -> Result<Self> {
         Ok(match format.packing(stored.peek(Packing::HEAD_BYTES)?) {
             None => Self::Plain(stored),
-            Some(Packing::Gzip) => Self::Gzip(Box::new(MultiGzDecoder::new(stored))),
+            Some(Packing::Gzip) => Self::Gzip(Some(GzDecoder::new(stored).into())),
             Some(Packing::Zstd) => {
                 let mut decoder = Decoder::new().cannot("unpack", &stored.path)?;
                 let any_window = decoder.set_parameter(DParameter::WindowLogMax(MOST_WINDOW_BITS));
@@ -158,7 +159,7 @@ impl Unpacker {
     pub fn stored(&self) -> &Stored {
         match self {
             Self::Plain(stored) | Self::Zstd(stored, ..) => stored,
-            Self::Gzip(decoder) => decoder.get_ref(),
+            Self::Gzip(member) => member.as_ref().expect("it has one").get_ref(),
         }
     }
 
@@ -168,7 +169,7 @@ impl Unpacker {
         while done < bytes.len() {
             let read = match self {
                 Self::Plain(stored) => stored.read(&mut bytes[done..]),
-                Self::Gzip(decoder) => decoder.read(&mut bytes[done..]),
+                Self::Gzip(member) => read_gzip(member, &mut bytes[done..]),
                 Self::Zstd(stored, decoder, is_in_frame) => {
                     read_zstd(stored, decoder, is_in_frame, &mut bytes[done..], means)
                 }
@@ -202,6 +203,26 @@ pub fn zstd_sizes(head: &[u8]) -> Option<(u64, Option<u64>)> {
     };
     let size_bytes = Some(header.frameContentSize).filter(|&it| it != u64::MAX);
     Some((header.windowSize.min(header.frameContentSize), size_bytes))
+}
+
+/// Zeros may follow a member, as they do on a tape.
+fn read_gzip(member: &mut Option<Box<GzDecoder<Stored>>>, bytes: &mut [u8]) -> io::Result<usize> {
+    loop {
+        let decoder = member.as_mut().expect("it has one");
+        if let read @ 1.. = decoder.read(bytes)? {
+            return Ok(read);
+        }
+        let rest = decoder.get_mut().fill_buf()?;
+        match rest.iter().take_while(|&&byte| byte == 0).count() {
+            _ if rest.is_empty() => return Ok(0),
+            0 => {
+                *member = member
+                    .take()
+                    .map(|it| GzDecoder::new(it.into_inner()).into())
+            }
+            zeros => decoder.get_mut().consume(zeros),
+        }
+    }
 }
 
 fn read_zstd(

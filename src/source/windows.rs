@@ -34,18 +34,25 @@ impl Windows {
 
     /// Refuses the archive at `path`, unless its window fits a lane.
     pub fn admit(self, window_bytes: u64, path: &Path) -> Result<()> {
-        let needed_bytes = window_bytes
-            .saturating_mul(self.lane_count as u64)
-            .saturating_sub(FREE_BYTES);
-        (needed_bytes <= self.size_bytes as u64).ok_or_else(|| {
-            let (path, window) = (path.display(), window_bytes.div_ceil(1 << 20));
-            let mebibytes = needed_bytes.div_ceil(1 << 20) * SHARE;
-            Error::usage(format!(
+        (window_bytes.saturating_mul(self.lane_count as u64) <= self.size_bytes as u64 + FREE_BYTES)
+            .ok_or_else(|| {
+                let (path, window) = (path.display(), window_bytes.div_ceil(1 << 20));
+                let mebibytes =
+                    (window_bytes.saturating_sub(FREE_BYTES).div_ceil(1 << 20) * SHARE).max(SHARE);
+                Error::usage(format!(
                 "the archive {path} needs a window of {window} MiB, which does not fit this budget"
             ))
             .advise(format!(
                 "pass -S {mebibytes}M or more, or compress it without --long"
             ))
-        })
+            })
+    }
+
+    /// The same for a later frame, whose window the lanes were not made for.
+    pub(super) fn admit_late(self, window_bytes: u64, path: &Path) -> Result<()> {
+        let advice =
+            "with several archives, add --threads 1: its start does not tell of this window";
+        self.admit(window_bytes, path)
+            .map_err(|error| error.advise(advice))
     }
 }

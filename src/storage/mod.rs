@@ -29,7 +29,7 @@ pub use file::{File, Store, on_this_node, unseen};
 pub use filesystem::Filesystem;
 pub use memory::{Buffer, Frame, Frames};
 pub use stat::{Stamp, Stat, digest};
-pub use stdio::{STDIN, STDOUT, is_stdio, name_of_input};
+pub use stdio::{STDOUT, is_stdio, name_of_input, place_of_input};
 pub use writer::Writer;
 
 use crate::error::{Context, Result};

@@ -12,12 +12,17 @@ use rustix::pipe::{SpliceFlags, fcntl_setpipe_size, splice};
 const PIPE_BYTES: usize = 1 << 20;
 
 /// Names by which to examine what `-` stands for.
-pub const STDIN: &str = "/dev/stdin";
+const STDIN: &str = "/dev/stdin";
 pub const STDOUT: &str = "/dev/stdout";
 
 /// Whether `path` stands for stdin, or for stdout.
 pub fn is_stdio(path: &Path) -> bool {
     path.as_os_str() == "-"
+}
+
+/// Where the input `path` can be examined.
+pub fn place_of_input(path: &Path) -> &Path {
+    if is_stdio(path) { STDIN.as_ref() } else { path }
 }
 
 /// What a message calls the input `path`.

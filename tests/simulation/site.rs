@@ -109,7 +109,7 @@ impl Site {
                 );
                 disk.put(
                     &Path::new(OUTPUT).join("parts.json"),
-                    br#"[{"file": "part-00000.bin"}]"#,
+                    br#"[{"file": "part-00000.bin", "bytes": 9}]"#,
                 );
             }
         }

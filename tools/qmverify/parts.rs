@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use qmsort::internals::checkpoint::{LISTING, part_name};
 use qmsort::internals::cluster::piece;
+use qmsort::internals::error::Context;
 use qmsort::{Format, Mode, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -17,6 +18,7 @@ use crate::shelf::Shelf;
 struct Entry<'a> {
     file: &'a str,
     records: u64,
+    bytes: u64,
     #[serde(borrow)]
     first: &'a RawValue,
     #[serde(borrow)]
@@ -53,6 +55,18 @@ impl Parts<'_> {
                 self.files.len()
             )));
         }
+        let folder = path.parent().unwrap_or(&path);
+        let names = shelf.storage.list(folder).cannot("list", folder)?;
+        if names
+            .iter()
+            .filter(|it| it.as_encoded_bytes().starts_with(b"part-"))
+            .count()
+            > entries.len()
+        {
+            return Ok(Some(format!(
+                "it holds more parts than its {LISTING} lists"
+            )));
+        }
         let mut start = 0;
         for (part, (entry, &count)) in entries.iter().zip(&self.counts).enumerate() {
             let name = self.files[part].file_name().unwrap_or_default().display();
@@ -62,7 +76,7 @@ impl Parts<'_> {
                 )));
             }
             let is_listed = entry.file == name.to_string()
-                && entry.records == count
+                && (entry.records, entry.bytes) == (count, shelf.size_bytes(&self.files[part])?)
                 && self.has_key((count > 0).then_some(start), entry.first)?
                 && self.has_key((count > 0).then(|| start + count - 1), entry.last)?;
             if !is_listed {

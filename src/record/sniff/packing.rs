@@ -5,6 +5,7 @@
 
 use std::path::Path;
 
+use crate::error::{Error, Result};
 use crate::record::Format;
 
 /// How an archive is compressed.
@@ -36,6 +37,19 @@ impl Format {
     pub(crate) fn packing(&self, head: &[u8]) -> Option<Packing> {
         Packing::of(head).filter(|_| self.raw_offset() != Some(0))
     }
+
+    /// Refuses a file that is named as an archive, and whose `head` is not that of one.
+    pub(crate) fn check_packed_name(&self, path: &Path, head: &[u8]) -> Result<()> {
+        let is_named = Packing::inner_name(path) != path && self.raw_offset() != Some(0);
+        (!is_named || Packing::of(head).is_some()).ok_or_else(|| {
+            let cause = format!(
+                "{} is named as an archive, but is cut short, damaged or none",
+                path.display()
+            );
+            Error::failed(cause)
+                .advise("copy or compress it again; if it is not compressed, rename it")
+        })
+    }
 }
 
 /// RFC 1952: deflate, no reserved flag, a time, a known level and system, and room for the trailer.
@@ -48,12 +62,18 @@ fn is_gzip(head: &[u8]) -> bool {
 
 /// RFC 8878: a frame's header, then a block of a known type and at most 128 KiB.
 fn is_zstd(head: &[u8]) -> bool {
-    // pzstd starts with a frame that decoders skip.
-    let frame = match head.split_at_checked(12) {
-        Some((skipped, frame)) if skipped.starts_with(b"\x50\x2a\x4d\x18\x04\0\0\0") => frame,
-        _ => head,
-    };
-    let [0x28, 0xb5, 0x2f, 0xfd, flags, ref rest @ ..] = *frame else {
+    const MOST_START_BYTES: usize = 21;
+    // pzstd, for one, starts with a frame that decoders skip.
+    if let [0x50..=0x5f, 0x2a, 0x4d, 0x18, a, b, c, d, ref rest @ ..] = *head {
+        let frame = rest.get(u32::from_le_bytes([a, b, c, d]) as usize..);
+        return match frame
+            .filter(|it| it.len() >= MOST_START_BYTES || head.len() < Packing::HEAD_BYTES)
+        {
+            Some(frame) => is_zstd(frame),
+            None => head.len() >= Packing::HEAD_BYTES && [c, d] == [0; 2],
+        };
+    }
+    let [0x28, 0xb5, 0x2f, 0xfd, flags, ref rest @ ..] = *head else {
         return false;
     };
     let dictionary_bytes = [0, 1, 2, 4][usize::from(flags & 3)];
