@@ -5,7 +5,7 @@ mod support;
 
 use std::fs;
 
-use support::{Folder, QMSORT, mpirun, oracle, with_fault};
+use support::{Folder, QMSORT, mpirun, oracle, shell, wait_until, with_fault};
 
 /// Sorted shards `in/0`, `in/1` and so on, and the output for them.
 fn shards(folder: &Folder, size_bytes: usize, count: usize) -> Vec<u8> {
@@ -73,6 +73,25 @@ fn a_merge_writes_no_runs_and_a_rerun_keeps_its_output() {
         .says("16.00 MiB of written output");
     assert!(folder.read("out") == sorted);
     assert_eq!(folder.report()["checkpoint_bytes"], 0);
+}
+
+#[test]
+fn a_shard_that_is_touched_meanwhile_is_merged_again() {
+    let folder = Folder::new();
+    let sorted = shards(&folder, 4 << 20, 2);
+    let meddling = |line: &str| {
+        let mut job = folder.start(with_fault(shell(line), "pread in/1 9 pause"), "");
+        wait_until(|| folder.path("paused").exists() || job.has_ended());
+        folder.shell("touch in/0; rm paused").succeeds();
+        job.finish()
+    };
+    meddling("qmsort -m -t u64 -S 4M -o out in/*")
+        .succeeds()
+        .says("times have moved");
+    assert!(folder.read("out") == sorted);
+    meddling("qmsort -m -t u64 -S 4M -o - in/* > out")
+        .ends_with(1)
+        .says("cannot be taken back");
 }
 
 #[test]

@@ -66,6 +66,11 @@ impl Checkpoint<'_> {
         &self.folder.place
     }
 
+    /// It lasts until the checkpoint is dropped.
+    pub fn id(&self) -> u64 {
+        self.manifest.id
+    }
+
     /// The rows in a full block. An early release left that to the size of a block.
     pub fn block_rows(&self, row_bytes: usize) -> usize {
         let most = self.launch.grain.block_rows(row_bytes);

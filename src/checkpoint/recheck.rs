@@ -2,6 +2,8 @@
 //!
 //! The ranks share that, and log how far they got: on a large job it outlasts a short launch.
 
+use std::sync::atomic::Ordering;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -24,11 +26,16 @@ impl Checkpoint<'_> {
         else {
             return Ok(());
         };
-        // A change that left no trace may well have come between two launches.
-        if survey.moves_stamps || stamps != survey.stamps || self.attempt.number == 0 {
+        let why = if chunk.is_unread() {
+            self.launch.trusts_stamps.store(false, Ordering::Relaxed);
+            "cannot be checked, as an input's times have moved"
+        } else if survey.moves_stamps || stamps != survey.stamps || self.attempt.number == 0 {
             return Err(source.blame(&chunk));
-        }
-        rank.lead(|| give_up(self.launch, &self.folder, None, OTHER_INPUT))?;
+        } else {
+            // A change that left no trace may well have come between two launches.
+            OTHER_INPUT
+        };
+        rank.lead(|| give_up(self.launch, &self.folder, None, why))?;
         Err(Error::outdated())
     }
 

@@ -47,6 +47,8 @@ pub struct Launch<'a> {
     has_advanced: AtomicBool,
     /// Whether a rerun would have to start again, as it does after reading a pipe.
     pub is_last: AtomicBool,
+    /// Whether stamps alone may vouch for sorted inputs. They have not, if they moved during a merge.
+    pub trusts_stamps: AtomicBool,
     pub printed: Printed,
     random: Mutex<fastrand::Rng>,
 }
@@ -61,6 +63,7 @@ impl<'a> Launch<'a> {
             listed: OnceLock::new(),
             has_advanced: AtomicBool::new(false),
             is_last: AtomicBool::new(false),
+            trusts_stamps: AtomicBool::new(true),
             printed: Printed::default(),
             random: Mutex::new(fastrand::Rng::with_seed(platform.seed)),
         }

@@ -16,8 +16,11 @@ enum Knowledge {
     #[default]
     New,
     NotBegun,
-    /// It is the one that prints.
-    Bytes(u64),
+    /// It is the one that prints, from the checkpoint of this id.
+    Bytes {
+        size_bytes: u64,
+        checkpoint: u64,
+    },
     Unknown,
 }
 
@@ -32,12 +35,24 @@ impl Printed {
         if let New | NotBegun = self.get() {
             self.set(if is_begun { Unknown } else { NotBegun });
         }
-        rank.lead(|| {
-            (self.get() != Unknown).ok_or_else(|| {
-                Error::failed("after a failure, nobody knows how much has gone to stdout")
-                    .advise("run the whole pipeline again")
-            })
-        })
+        rank.lead(|| (self.get() != Unknown).ok_or_else(cannot_go_on))
+    }
+
+    /// Makes this the rank that prints. Another `checkpoint` than before may be of other input.
+    pub fn begin(&self, checkpoint: u64) -> Result<()> {
+        match self.get() {
+            Knowledge::Bytes {
+                size_bytes: 1..,
+                checkpoint: earlier,
+            } => (earlier == checkpoint).ok_or_else(cannot_go_on),
+            _ => {
+                self.set(Knowledge::Bytes {
+                    size_bytes: 0,
+                    checkpoint,
+                });
+                Ok(())
+            }
+        }
     }
 
     /// Notes that an attempt has ended early. A new rank may now be all that is left of the old ones.
@@ -50,13 +65,15 @@ impl Printed {
     /// The bytes so far, to the rank that prints.
     pub fn size_bytes(&self) -> u64 {
         match self.get() {
-            Knowledge::Bytes(size_bytes) => size_bytes,
+            Knowledge::Bytes { size_bytes, .. } => size_bytes,
             _ => 0,
         }
     }
 
-    pub fn reach(&self, size_bytes: u64) {
-        self.set(Knowledge::Bytes(size_bytes));
+    pub fn reach(&self, offset: u64) {
+        if let Knowledge::Bytes { size_bytes, .. } = &mut *self.0.lock().unwrap() {
+            *size_bytes = offset;
+        }
     }
 
     /// Notes that another rank prints, or that a write has failed.
@@ -71,4 +88,9 @@ impl Printed {
     fn set(&self, knowledge: Knowledge) {
         *self.0.lock().unwrap() = knowledge;
     }
+}
+
+fn cannot_go_on() -> Error {
+    Error::failed("work was lost, and what has gone to stdout cannot be taken back")
+        .advise("run the whole pipeline again")
 }

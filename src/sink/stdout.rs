@@ -50,12 +50,12 @@ impl Sink for Stdout<'_> {
         &mut self,
         shares: &[Share],
         supply: &mut Supply,
-        _: &Checkpoint,
+        checkpoint: &Checkpoint,
         rank: &mut Rank,
     ) -> Result<()> {
         let (plan, count) = (self.plan, self.record_count);
         match rank.id() {
-            0 => plan.launch.printed.reach(plan.launch.printed.size_bytes()),
+            0 => plan.launch.printed.begin(checkpoint.id())?,
             _ => plan.launch.printed.lose(),
         }
         rank.barrier()?;

@@ -1,11 +1,12 @@
 //! Stage 2 of `--merge`: mapped inputs are runs as they lie.
 //!
 //! The merge checks the order of what it reads, and stamps tell that the inputs stay the same. They
-//! are read beforehand only where that is not enough: if stamps prove nothing, or if earlier work is
-//! kept, since a search in an input that is out of order may not end where the last one did.
+//! are read beforehand only where that is not enough: if stamps prove nothing or have moved, or if
+//! earlier work is kept, since a search in an input that is out of order may not end where the last one did.
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use crate::checkpoint::{Checkpoint, gaps};
 use crate::cluster::Rank;
@@ -26,7 +27,11 @@ pub fn take_as_runs(
     rank: &mut Rank,
 ) -> Result<Vec<Run>> {
     let source = &plan.source;
-    if source.survey.moves_stamps && !checkpoint.saved.has_merged() {
+    let trusts_stamps = rank
+        .all_reduce(plan.launch.trusts_stamps.load(Ordering::Relaxed), |a, b| {
+            a && b
+        })?;
+    if trusts_stamps && source.survey.moves_stamps && !checkpoint.saved.has_merged() {
         checkpoint.read_each(
             unsorted,
             |input| Ok(vec![source.unread(input.clone())]),
