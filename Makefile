@@ -5,12 +5,15 @@ export QMSORT_OPENMPI5
 export QMSORT_PYTHON ?= $(CURDIR)/target/venv/bin/python
 PREFIX ?= $(HOME)/.local
 PROGRAMS = qmsort qmgen qmverify qmcount
+# Empty for a build without the HDF5 library.
+FEATURES ?= hdf5
+BUILD = --locked --features "$(FEATURES)"
 
 .PHONY: build install demo demo-faults test test-filesystems lint bench bench-shared bench-full peers
 
 build:
 	tools/setup.sh build
-	cargo build --release --locked
+	cargo build --release $(BUILD)
 
 # The programs, their manual pages, and completions for bash, zsh and fish.
 install: build
@@ -35,7 +38,7 @@ demo-faults: build
 test:
 	tools/setup.sh test
 	MPICC=mpicc.mpich CARGO_PROFILE_DEV_OPT_LEVEL=0 cargo build --locked --target-dir target/mpich --bin qmsort
-	QMSORT_MPICH="$(CURDIR)/target/mpich/debug/qmsort" cargo test --locked --no-fail-fast
+	QMSORT_MPICH="$(CURDIR)/target/mpich/debug/qmsort" cargo test $(BUILD) --no-fail-fast
 
 # The rig needs root. Only GlusterFS has a volume that a test can fill, and a client that is missed at once.
 test-filesystems:
@@ -47,16 +50,16 @@ test-filesystems:
 # NFS runs on an emulated processor, where each of these tests takes minutes.
 NFS_SKIPS ?= --skip at_the_same_size --skip killed_at_random --skip every_mode
 
-test_on = cargo test --locked --test filesystems \
+test_on = cargo test $(BUILD) --test filesystems \
 	--config 'target."cfg(unix)".runner = "$(AS_ROOT) tests/filesystems/rig.sh $(1) 4"' -- --ignored
 AS_ROOT = $(if $(filter 0,$(shell id -u)),env,sudo --preserve-env)
 
 lint:
 	tools/setup.sh lint
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
+	cargo clippy $(BUILD) --all-targets -- -D warnings
 	cargo clippy --locked --no-default-features -- -D warnings
-	RUSTDOCFLAGS='-D warnings' cargo doc --locked --no-deps --lib --document-private-items
+	RUSTDOCFLAGS='-D warnings' cargo doc $(BUILD) --no-deps --lib --document-private-items
 	git ls-files -z '*.sh' '*.sbatch' .ci/run | xargs -0 shellcheck
 	target/venv/bin/ruff check .
 	target/venv/bin/ruff format --check .
@@ -77,7 +80,7 @@ bench-shared: peers
 	    $(AS_ROOT) chown -R --reference=target target/bench; exit $$status
 
 bench-full: peers
-	cargo build --release --locked --example sort_file
-	target/venv/bin/python bench/run.py records stage latency threads layouts kernels defaults small wide large \
+	cargo build --release $(BUILD) --example sort_file
+	target/venv/bin/python bench/run.py records stage tables latency threads layouts kernels defaults small wide large \
 	    restart progress qmcount verify
 	$(MAKE) bench-shared

@@ -38,7 +38,10 @@ pub mod list {
 }
 
 pub mod record {
-    pub use crate::record::{Class, Field, Header, Lots, MAX_RECORD_BYTES, Npy, Reading, Shape};
+    pub use crate::record::hdf5::describe as describe_hdf5;
+    pub use crate::record::{
+        Class, Field, Form, Header, Lots, MAX_RECORD_BYTES, Npy, Reading, Shape, Table,
+    };
 }
 
 pub mod run {
@@ -46,7 +49,7 @@ pub mod run {
 }
 
 pub mod source {
-    pub use crate::source::{Kind, Means, Stream};
+    pub use crate::source::{Gatherer, Kind, Means, Stream};
 }
 
 pub mod storage {

@@ -17,6 +17,9 @@ fn the_manuals_commands_work() {
     if !programs.join("examples/sort_file").exists() {
         return support::skip("the examples are not built: run `cargo build --examples`");
     }
+    if !cfg!(feature = "hdf5") {
+        return support::skip("the manual needs --features hdf5");
+    }
     let pages = fs::read_dir(root.join("docs"))
         .unwrap()
         .map(|entry| entry.unwrap().path());
@@ -28,7 +31,10 @@ fn the_manuals_commands_work() {
         let (text, folder) = (fs::read_to_string(page).unwrap(), Folder::new());
         for block in text.split("```sh\n").skip(1) {
             let lines = block.split("```").next().unwrap();
-            folder.shell(&format!("set -x\n{lines}")).succeeds();
+            let python = r#"python3() { env "${QMSORT_PYTHON:-python3}" "$@"; }"#;
+            folder
+                .shell(&format!("{python}; set -x\n{lines}"))
+                .succeeds();
             block_count += 1;
         }
     }

@@ -30,6 +30,7 @@ for crate in "$CARGO_TARGET_DIR"/package/qmsort-*.crate; do
 done
 core=("$folder"/qmsort-core-*)
 try 2 --path .
+try 2 --path . --features hdf5
 try 2 --git "file://$PWD" qmsort
 try 2 --path "$folder"/qmsort-[0-9]* --config "patch.crates-io.qmsort-core.path = '${core[0]}'"
 MPICC=false try 0 --path . --no-default-features

@@ -72,6 +72,24 @@ fn streams_merges_sums_and_parts_give_numpys_answers_in_every_pair() {
 
 #[cfg(feature = "mpi")]
 #[test]
+fn columns_and_arrays_stored_by_column_give_numpys_answers() {
+    run("numpy_tables.py", "Arrays");
+}
+
+#[cfg(all(feature = "mpi", feature = "hdf5"))]
+#[test]
+fn hdf5_tables_give_h5pys_answers_and_keep_all_else() {
+    run("numpy_snapshots.py", "Snapshots");
+}
+
+#[cfg(feature = "hdf5")]
+#[test]
+fn what_cannot_be_reordered_in_hdf5_is_refused_by_name() {
+    run("numpy_snapshots.py", "Refusals");
+}
+
+#[cfg(feature = "mpi")]
+#[test]
 fn a_shuffle_is_uniform_and_depends_only_on_its_seed() {
     run("numpy_stage.py", "Shuffle");
 }

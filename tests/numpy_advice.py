@@ -136,21 +136,11 @@ class Advice(Case):
             self.follow("", "in.npy", "out.npy")
             self.assert_same(np.load("out.npy"), np.sort(row))
 
-    def test_arrays_that_must_be_saved_otherwise(self):
+    def test_an_edge_list_of_two_rows(self):
         rows = RNG.integers(0, 30, (9000, 2))
-        ordered = rows[np.lexsort(rows.T[::-1])]
-        for array, options, expected in [
-            (np.asfortranarray(rows), [], ordered),
-            (np.ascontiguousarray(rows.T), [], ordered),
-            (np.ascontiguousarray(rows.T), ["--axis", "1"], ordered.T),
-        ]:
-            save(array)
-            advice = self.advice(options, ["in.npy", "none"])
-            function, transposed = re.search(
-                r"save np\.(\w+)\(a(\.T)?\)", advice
-            ).groups()
-            save(getattr(np, function)(array.T if transposed else array))
-            self.assert_same(self.sort(*options), expected)
+        save(np.ascontiguousarray(rows.T))
+        self.follow("", "in.npy", "out.npy")
+        self.assert_same(np.load("out.npy"), rows[np.lexsort(rows.T[::-1])].T)
 
 
 if __name__ == "__main__":

@@ -75,7 +75,7 @@ pip_install() {
 }
 
 for_build() {
-    local packages=(build-essential pkg-config libclang-dev)
+    local packages=(build-essential pkg-config libclang-dev libhdf5-dev)
     # An MPI that is already there, from a cluster's modules for one, is the one to build with.
     command -v mpicc >/dev/null && command -v mpirun >/dev/null || packages+=(libopenmpi-dev openmpi-bin)
     apt_install "${packages[@]}"
@@ -97,27 +97,28 @@ build) for_build ;;
 ulfm) for_build && for_ulfm ;;
 test)
     for_build
-    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2 acl zstd
+    apt_install libopenmpi-dev openmpi-bin mpich libmpich-dev iproute2 acl zstd hdf5-tools
     for_ulfm
-    pip_install numpy snakemake
+    pip_install numpy h5py snakemake
     ;;
 filesystems)
     for_build
     for_ulfm
     without_daemons apt_install iproute2 procps kmod e2fsprogs fuse3 glusterfs-server glusterfs-client \
         ceph-mon ceph-osd ceph-mds ceph-fuse ceph-common
+    pip_install numpy h5py
     [[ -f target/guest/initrd ]] || { apt_update && tests/filesystems/guest.sh; }
     ;;
 lint)
     for_build
     apt_install shellcheck
-    pip_install ruff mypy numpy duckdb pyarrow mpi4py
+    pip_install ruff mypy numpy h5py duckdb pyarrow mpi4py
     ;;
 bench)
     for_build
     apt_install libstxxl-dev libhwy-dev zstd
     for_ulfm
-    pip_install numpy duckdb pyarrow mpi4py mpsort
+    pip_install numpy h5py duckdb pyarrow mpi4py mpsort
     ;;
 *)
     echo "usage: tools/setup.sh build | test | filesystems | ulfm | lint | bench" >&2

@@ -1,6 +1,6 @@
 //! The end of a checkpoint: its output is renamed into place, and then it is removed.
 
-use super::{Checkpoint, Folder, Place, Tenure, parts};
+use super::{Checkpoint, Folder, Place, Tenure, holding};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
@@ -26,14 +26,15 @@ impl Checkpoint<'_> {
             (self.manifest.mark, self.manifest.counts) = (Some(mark), Some(counts));
             self.folder.save_manifest(&self.manifest, self.attempt)?;
             check(&self)?;
-            let renamed = match place.is_folder {
-                true => parts::replace(
+            let renamed = match &place.holding {
+                Some(held) => holding::replace(
                     storage,
+                    held,
                     from,
                     to,
                     self.folder.name_unfinished(self.launch.draw()).path(),
                 ),
-                false => storage.rename(from, to).cannot("write", to),
+                None => storage.rename(from, to).cannot("write", to),
             };
             // NFS may report the failure of a rename that it has carried out.
             renamed.or_else(|error| {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use super::lines::is_damaged;
 use super::local::Finds;
 use super::manifest::Unfinished;
-use super::{Commit, Manifest, Place, Saved, decode, encode, parts};
+use super::{Commit, Manifest, Place, Saved, decode, encode, holding};
 use crate::error::{Context, Error, Result};
 use crate::run::{Attempt, FileId, Slice};
 use crate::storage::{Access, AnyStorage, File, Store, fingerprint, if_present, look};
@@ -223,7 +223,7 @@ impl Folder {
     /// Makes the unfinished output if it is missing, and removes any other of this checkpoint's.
     pub fn stage(&self, unfinished: &Unfinished) -> Result<()> {
         self.remove_unfinished(Some(unfinished))?;
-        if !self.place.is_folder {
+        if self.place.holding.is_none() {
             return self.create(unfinished.path()).map(drop);
         }
         match self.storage.create_folder(unfinished.path()) {
@@ -275,11 +275,11 @@ impl Folder {
         self.remove_file(&self.file(MANIFEST))
     }
 
-    /// Or a folder of parts.
+    /// Or an output that is a folder.
     fn remove_file(&self, path: &Path) -> Result<()> {
         match if_present(self.storage.remove(path)) {
             Err(error) if error.kind() == ErrorKind::IsADirectory => {
-                parts::remove(&self.storage, path)
+                holding::remove(&self.storage, path)
             }
             removed => removed.map(drop).cannot("remove", path),
         }

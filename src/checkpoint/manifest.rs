@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::{Format, Layout};
+use crate::record::{Format, Layout, Table};
 use crate::source::{Axis, Kind, Sample, Survey};
 use crate::storage::{Stamp, digest};
 
@@ -53,6 +53,10 @@ impl Manifest {
         let (sizes, meaning) = (&self.sample.sizes, &self.meaning);
         let record_bytes = meaning.layout.record_bytes();
         (sizes.len() == meaning.data_offsets.len()).then_some(())?;
+        if let Some(table) = meaning.table {
+            return Some(table.record_count)
+                .filter(|it| it.checked_mul(record_bytes as u64).is_some());
+        }
         let mut inputs = sizes.iter().zip(&meaning.data_offsets).enumerate();
         inputs.try_fold(0u64, |count, (input, (size, &offset))| {
             let end = size.saturating_sub(meaning.input_trailer_bytes);
@@ -88,6 +92,33 @@ pub struct Meaning {
     /// The files of the output, if it is a folder.
     #[serde(default)]
     pub parts: Option<usize>,
+    /// The table that the records are gathered from.
+    #[serde(default)]
+    pub table: Option<Gathered>,
+}
+
+/// What a checkpoint depends on of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gathered {
+    record_count: u64,
+    /// The digest of where its cells lie.
+    source: u64,
+    /// That of all else that decides the output.
+    sink: u64,
+}
+
+impl Gathered {
+    fn of(table: &Table, survey: &Survey) -> Self {
+        fn hash(value: impl Serialize) -> u64 {
+            xxhash_rust::xxh3::xxh3_64(&postcard::to_stdvec(&value).expect("it is plain data"))
+        }
+        let stamps = survey.copies_unchecked().then_some(&survey.stamps);
+        Self {
+            record_count: survey.reading.record_count,
+            source: hash((&table.form, &table.strips, &table.shards)),
+            sink: hash((&table.columns, table.is_scattered, stamps)),
+        }
+    }
 }
 
 impl Meaning {
@@ -97,6 +128,7 @@ impl Meaning {
             && self.data_offsets == other.data_offsets
             && self.input_trailer_bytes == other.input_trailer_bytes
             && self.streams == other.streams
+            && self.table.map(|it| it.source) == other.table.map(|it| it.source)
     }
 
     /// The part of a reading that a checkpoint depends on.
@@ -108,10 +140,11 @@ impl Meaning {
             data_offsets: reading.data.iter().map(|data| data.start).collect(),
             input_trailer_bytes: format.trailer_bytes.unwrap_or(0),
             trailer_bytes: reading.trailer_bytes,
-            header_bytes: reading.header.len_bytes(),
+            header_bytes: reading.header_bytes(),
             streams: (0..survey.kinds.len()).filter(is_stream).collect(),
             merge: format.merge,
             parts: format.parts,
+            table: reading.table.as_ref().map(|it| Gathered::of(it, survey)),
         }
     }
 }

@@ -7,12 +7,12 @@
 mod claim;
 mod finish;
 mod folder;
+mod holding;
 mod lines;
 mod local;
 mod log;
 mod manifest;
 mod open;
-mod parts;
 mod place;
 mod recheck;
 mod round;
@@ -25,11 +25,11 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 pub use finish::clean_up;
 pub use folder::Folder;
+pub use holding::{Holding, LISTING, part_name};
 pub use lines::{decode, encode};
 pub use log::{Commit, Written};
 pub use manifest::Manifest;
 pub use open::Tenure;
-pub use parts::{LISTING, check_holds_parts, part_name};
 pub use place::Place;
 pub use saved::{Saved, gaps, total, unsorted};
 pub use stretch::{Order, Stretch, join};

@@ -224,7 +224,11 @@ fn find(
         Some(found) if folder.has_published(&found)? => {
             let is_same_input = survey.moves_stamps
                 && (folder.place.is_in_place || found.has_stamps(&survey.stamps));
-            if found.meaning == meaning && is_same_input {
+            // A table that was sorted in place lies otherwise now.
+            let is_sorted_table = folder.place.is_in_place
+                && found.meaning.table.is_some()
+                && found.arguments == launch.job.format.arguments();
+            if (found.meaning == meaning || is_sorted_table) && is_same_input {
                 return Ok(Found::Published(found));
             }
             folder.clear()?;

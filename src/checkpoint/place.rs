@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::parts::LISTING;
+use super::Holding;
 use crate::error::{Context, Result};
 use crate::launch::Launch;
 use crate::source::{Kind, Survey};
@@ -22,8 +22,8 @@ pub struct Place {
     pub(super) spare: Option<OsString>,
     /// Where the unfinished output lies: on the output's filesystem, so that a rename can move it.
     pub(super) staging: OsString,
-    /// Whether the output is a folder of parts.
-    pub(super) is_folder: bool,
+    /// What the output holds, if it is a folder.
+    pub(super) holding: Option<Holding>,
     /// Whether the output is the input.
     pub is_in_place: bool,
     /// Whether what it holds must outlast a power cut.
@@ -45,7 +45,7 @@ impl Place {
             staging: folder.clone(),
             folder,
             spare: None,
-            is_folder: job.format.parts.is_some(),
+            holding: Holding::of(launch, survey),
             is_in_place,
             is_durable: true,
         };
@@ -104,9 +104,9 @@ impl Place {
 
     /// The file whose mark tells the finished output at `path`.
     pub(super) fn marked(&self, path: &Path) -> PathBuf {
-        match self.is_folder {
-            true => path.join(LISTING),
-            false => path.to_owned(),
+        match &self.holding {
+            Some(holding) => path.join(holding.first_name()),
+            None => path.to_owned(),
         }
     }
 

@@ -24,7 +24,9 @@ impl Checkpoint<'_> {
         let (survey, stamps) = (&source.survey, rank.lead(|| source.fresh_stamps())?);
         let Some(chunk) = self.find_change(source, survey.moves_stamps.then_some(&stamps), rank)?
         else {
-            return Ok(());
+            // The next attempt then lays the output out again.
+            return (!survey.copies_unchecked() || stamps == survey.stamps)
+                .ok_or_else(Error::outdated);
         };
         let why = if chunk.is_unread() {
             self.launch.trusts_stamps.store(false, Ordering::Relaxed);

@@ -22,6 +22,7 @@ fn sort(plan: Plan, mut checkpoint: Checkpoint, rank: &mut Rank) -> Result<Publi
     let plan = &read_streams(plan, &mut checkpoint, rank)?;
     let mut output = product(plan, plan.reading().record_count, Vec::new());
     if plan.route == Route::OneChunk {
+        output.lay_out(&mut checkpoint, rank)?;
         sort_one_chunk(&mut *output, plan, &mut checkpoint, rank)?;
     } else {
         output.try_length(&checkpoint, rank)?;
@@ -41,6 +42,7 @@ fn sort(plan: Plan, mut checkpoint: Checkpoint, rank: &mut Rank) -> Result<Publi
         }
         let parts = find_parts(&runs, plan, &checkpoint, rank)?;
         output = product(plan, runs.iter().map(Run::row_count).sum(), parts);
+        output.lay_out(&mut checkpoint, rank)?;
         deliver(runs, cube, &mut *output, plan, &checkpoint, rank)?;
     }
     let counts = (plan.reading().record_count, output.record_count());

@@ -12,6 +12,7 @@ use crate::error::{Context, Error, Result};
 use crate::job::{RankReport, Report};
 use crate::launch::Launch;
 use crate::plan::Plan;
+use crate::record::Table;
 
 /// What the clean-up and the report need to know of a job whose output is in place.
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,6 +22,7 @@ pub struct Published {
     input_bytes: u64,
     output_records: u64,
     reading: String,
+    columns: Vec<String>,
     assumed: bool,
     is_cut_short: bool,
 }
@@ -38,6 +40,7 @@ impl Published {
             },
             output_records,
             reading: reading.description.clone(),
+            columns: reading.table.as_ref().map_or_default(Table::names),
             assumed: reading.assumed,
             is_cut_short: false,
         }
@@ -82,6 +85,7 @@ pub fn report(
         input_bytes: published.input_bytes,
         output_records: published.output_records,
         reading: published.reading,
+        columns: published.columns,
         assumed: published.assumed,
         ranks: per_rank.len(),
         rounds: history.rounds,

@@ -19,6 +19,9 @@ pub struct Report {
     pub reading: String,
     /// Whether that was only the default.
     pub assumed: bool,
+    /// The names of the columns or datasets that were reordered, if the input is a table.
+    #[serde(default)]
+    pub columns: Vec<String>,
     /// The ranks that finished the job.
     pub ranks: usize,
     /// The rounds of their exchange.

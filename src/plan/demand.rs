@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::launch::Launch;
 use crate::record::{Mode, Reading};
 use crate::sorter::{Sorter, Workspace};
-use crate::source::{Kind, Source, Windows};
+use crate::source::{Kind, Source, Windows, unpacking_bytes};
 
 /// How the streams that no `saved` run sorts are read, if there are any.
 pub fn windows(
@@ -24,6 +24,16 @@ pub fn windows(
         .min(resources.threads);
     let windows = Windows::new(resources.memory_bytes, source.survey.window_bytes, lanes);
     (count(|kind| kind != Kind::Mapped) > 0).then_some(windows)
+}
+
+/// What a table leaves. It needs room to be unpacked, and later a copy of the frames to be scattered.
+pub fn beside_table(reading: &Reading, resources: Resources) -> Resources {
+    let room_bytes = unpacking_bytes(resources.memory_bytes);
+    resources.less(match &reading.table {
+        Some(table) if table.most_chunk_bytes().is_some() => 2 * room_bytes,
+        Some(_) => room_bytes,
+        None => 0,
+    })
 }
 
 /// Divides up what the `windows` leave.

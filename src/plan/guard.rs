@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::shard_names::are_named_alike;
-use crate::checkpoint::{Folder, Place, check_holds_parts};
+use crate::checkpoint::{Folder, Holding, Place};
 use crate::error::{Context, Error, Result};
 use crate::job::{Event, Job};
 use crate::launch::Launch;
-use crate::record::{Header, Mode, Packing, Reading};
+use crate::record::{Form, Header, Mode, Packing, Reading};
 use crate::source::{Kind, Survey};
 use crate::storage::{
     Access, AnyStorage, File, STDOUT, Stat, if_present, name_of_input, place_of_input,
@@ -23,13 +23,13 @@ pub fn examine_outputs(launch: &Launch, survey: &Survey, inputs: &[Stat]) -> Res
     let (Launch { job, storage, .. }, path) = (launch, &launch.job.output);
     check_order_of_pipes(launch, survey)?;
     check_is_not_named_packed(job)?;
-    let existing = match job.format.parts {
+    let existing = match Holding::of(launch, survey) {
         Some(_) if job.prints() => {
             return Err(
                 Error::usage("--parts writes a folder, and stdout is none").advise("name a folder")
             );
         }
-        Some(_) => examine_folder(launch)?,
+        Some(holding) => examine_folder(launch, &holding)?,
         None if job.prints() => storage
             .stat(STDOUT.as_ref())
             .ok()
@@ -68,7 +68,8 @@ pub fn warn(launch: &Launch, reading: &Reading) {
     }
     let (name, end) = (launch.job.output.display(), launch.job.output.extension());
     let is_named_raw = matches!(end.and_then(OsStr::to_str), Some("bin" | "raw" | "dat"));
-    if is_named_raw && matches!(reading.header, Header::Npy(_)) {
+    let keeps_form = reading.scattered().is_some_and(|it| it.form != Form::Array);
+    if is_named_raw && !keeps_form && matches!(reading.header, Header::Npy(_)) {
         let text = format!("{name} will be a .npy, as the input is: read it with np.load");
         launch.notice(text);
     }
@@ -107,13 +108,13 @@ fn examine_output(path: &Path, storage: &AnyStorage) -> Result<Option<Stat>> {
     if let Some(kind) = kind.or(is_named_as_folder.then_some("a folder")) {
         let cause = format!("{name} is {kind}, and the output must be a regular file");
         return Err(Error::failed(cause)
-            .advise("name a file to create or replace, or - for stdout; --parts writes a folder"));
+            .advise("name a file to create or replace, or - for stdout; --parts and --columns write a folder"));
     }
     Ok(existing)
 }
 
-/// Refuses a folder of parts that must not be replaced, and gives the one that would be.
-fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
+/// Refuses a folder that must not be replaced, and gives the one that would be.
+fn examine_folder(launch: &Launch, holding: &Holding) -> Result<Option<Stat>> {
     let (storage, name) = (&launch.storage, launch.job.output.display());
     let path = &storage
         .resolve(&launch.job.output)
@@ -138,7 +139,7 @@ fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
     let parent = storage.stat(parent).cannot("examine", parent)?;
     let (cause, advice) = match others.find(is_inside) {
         _ if !existing.is_folder() => (
-            format!("{name} is no folder, and --parts writes one"),
+            format!("{name} is no folder, and {} writes one", holding.option()),
             ANOTHER,
         ),
         Some(inside) => (
@@ -156,7 +157,11 @@ fn examine_folder(launch: &Launch) -> Result<Option<Stat>> {
             format!("{name} is a mount point, which no rename can replace"),
             WITHIN,
         ),
-        None => return check_holds_parts(storage, &launch.job.output).map(|()| Some(existing)),
+        None => {
+            return holding
+                .check(storage, &launch.job.output)
+                .map(|()| Some(existing));
+        }
     };
     Err(Error::failed(cause).advise(advice))
 }

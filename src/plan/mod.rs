@@ -23,7 +23,7 @@ use crate::source::{Kind, Pipes, Source, Survey, Windows};
 use crate::storage::Frames;
 use crate::stream::Feed;
 
-use demand::{budget, demand, windows};
+use demand::{beside_table, budget, demand, windows};
 pub use forecast::round_bytes;
 use resources::Resources;
 
@@ -85,6 +85,7 @@ impl<'a> Plan<'a> {
 
         let source = Source::new(launch, pipes, survey);
         let (reading, has_streams) = (&source.survey.reading, source.survey.has_streams());
+        let (whole, resources) = (resources, beside_table(reading, resources));
         let windows = windows(&source, &Saved::default(), resources, rank);
         let fresh = budget(
             launch,
@@ -106,11 +107,11 @@ impl<'a> Plan<'a> {
             assumed: reading.assumed,
             ranks: rank.count(),
             threads: resources.threads,
-            memory_bytes: resources.memory_bytes as u64,
+            memory_bytes: whole.memory_bytes as u64,
         });
         guard::warn(launch, reading);
 
-        let source = source.loading(fresh.writing.frame_bytes, !is_one_chunk);
+        let source = source.loading(fresh.writing.frame_bytes, whole.memory_bytes, !is_one_chunk);
         let mut checkpoint =
             Checkpoint::open(launch, &source, place, fresh.block_rows, tenure, rank)?;
         let plan = Self::decide(launch, source, resources, &mut checkpoint, rank)?;
@@ -288,5 +289,5 @@ impl<'a> Plan<'a> {
 /// Whether the output can be written before its length is known.
 fn can_grow(launch: &Launch, reading: &Reading) -> bool {
     let prints_header = launch.job.prints() && matches!(reading.header, Header::Npy(_));
-    !prints_header && launch.job.format.parts.is_none()
+    !prints_header && launch.job.format.parts.is_none() && reading.scattered().is_none()
 }

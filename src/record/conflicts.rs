@@ -1,6 +1,8 @@
 //! Which layout and order options go together.
 
-use super::{Format, Key, MAX_RECORD_BYTES, Mode};
+use std::path::Path;
+
+use super::{Form, Format, Key, MAX_RECORD_BYTES, Mode, npy};
 use crate::error::{Error, Result};
 
 /// Five digits number them.
@@ -17,8 +19,9 @@ impl Format {
         (self.keys.iter()).try_for_each(|key| self.check_field("--key", key))?;
         (self.sums.iter()).try_for_each(|sum| self.check_field("--sum", sum))?;
         self.check_totals()?;
-        self.check_shuffle()?;
+        self.check_shuffle(self.record_bytes.is_none())?;
         self.check_parts()?;
+        self.check_columns()?;
         self.check_header(input_count)
     }
 
@@ -114,9 +117,10 @@ impl Format {
         }
     }
 
-    fn check_shuffle(&self) -> Result<()> {
+    /// A key has a use only if it `may_name_table`.
+    pub(super) fn check_shuffle(&self, may_name_table: bool) -> Result<()> {
         let conflict = (self.mode.option().filter(|_| self.mode.reduces()))
-            .or((!self.keys.is_empty()).then_some("--key"))
+            .or((!self.keys.is_empty() && !may_name_table).then_some("--key"))
             .or(self.reverse.then_some("--reverse"))
             .or(self.merge.then_some("--merge"));
         match self.shuffle.and(conflict) {
@@ -136,6 +140,47 @@ impl Format {
             ),
             _ => Ok(()),
         }
+    }
+
+    fn check_columns(&self) -> Result<()> {
+        let conflict = (self.mode.option().filter(|_| self.mode != Mode::Unique))
+            .or(self.parts.map(|_| "--parts"))
+            .or(self.axis.map(|_| "--axis"))
+            .or(self.value_type.map(|_| "--type"))
+            .or(self.is_framed().then_some("--header, --skip or --trailer"));
+        match conflict.filter(|_| self.columns) {
+            Some(option) => refuse(
+                &format!("--columns writes the inputs' own columns, and cannot go with {option}"),
+                "drop one of the two; to count or argsort a key, name only its file",
+            ),
+            None => Ok(()),
+        }
+    }
+
+    /// Whether a table of this `form` is written to `output` as one. If not, its records become a `.npy`.
+    pub(super) fn scatters(&self, form: &Form, output: &Path) -> Result<bool> {
+        let conflict = (self.mode.option().filter(|_| self.mode != Mode::Unique))
+            .or(self.parts.map(|_| "--parts"))
+            .or((output == "-").then_some("stdout"));
+        match (form, conflict) {
+            _ if self.merge => refuse(
+                "--merge reads records that lie in one piece, and these are stored by column",
+                "drop --merge: the result is the same",
+            ),
+            (Form::Snapshot { .. }, _) if npy::is_named(output) && self.parts.is_none() => {
+                return Ok(false);
+            }
+            (Form::Snapshot { .. }, Some(option)) => refuse(
+                &format!("an HDF5 file cannot be written with {option}"),
+                "name one output that ends in .npy, which gets a field for each dataset",
+            ),
+            (Form::Folder, Some(_)) => refuse(
+                "--columns writes a folder, and stdout is none",
+                "name a folder",
+            ),
+            _ => Ok(()),
+        }
+        .map(|()| conflict.is_none())
     }
 
     fn check_header(&self, input_count: usize) -> Result<()> {

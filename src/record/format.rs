@@ -32,12 +32,16 @@ pub struct Format {
     pub trailer_bytes: Option<u64>,
     /// The axis of a `.npy` that counts its records: 0 for rows, which is the default, or 1.
     pub axis: Option<usize>,
+    /// Whether the inputs are the columns of one table: `.npy` files of one length, each named by
+    /// its stem. The output is then a folder of such files.
+    pub columns: bool,
     /// Integer fields that are summed over each key, under [`Mode::Unique`] or [`Mode::Count`].
     /// It needs `keys`. A total that does not fit its field is an error.
     pub sums: Vec<Key>,
     /// Keeps only the keys whose count, or else whose first sum, is at least this.
     pub min_count: Option<u64>,
-    /// Puts the records in the random order that this seed decides. It excludes `keys`.
+    /// Puts the records in the random order that this seed decides. It excludes `keys`, but for
+    /// one that names the table of an HDF5 file.
     pub shuffle: Option<u64>,
     /// Says that each input is in order already. One that is not is an error.
     pub merge: bool,
@@ -90,6 +94,7 @@ impl Format {
         words.extend(self.skip_bytes.map(|n| format!("--skip {n}")));
         words.extend(self.trailer_bytes.map(|n| format!("--trailer {n}")));
         words.extend(self.axis.map(|n| format!("--axis {n}")));
+        words.extend(self.columns.then(|| "--columns".to_owned()));
         words.extend(self.sums.iter().map(|sum| format!("--sum {}", quoted(sum))));
         words.extend(self.min_count.map(|n| format!("--min-count {n}")));
         words.extend(self.shuffle.map(|n| format!("--shuffle --seed {n}")));
@@ -162,7 +167,7 @@ fn quoted(key: &Key) -> String {
     let word = key.to_string();
     if word
         .chars()
-        .all(|c| c.is_alphanumeric() || "_.:".contains(c))
+        .all(|c| c.is_alphanumeric() || "_.:/".contains(c))
     {
         word
     } else {

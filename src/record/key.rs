@@ -21,9 +21,10 @@ pub enum Key {
         /// Whether the largest comes first.
         descending: bool,
     },
-    /// A field of a structured `.npy`, or a column of one of several dimensions.
+    /// A field of a structured `.npy`, a column of one of several dimensions, or a table's column.
     Named {
-        /// The field's name, `outer.inner` for a nested one, or the column's number from 0.
+        /// The field's name, the column's number from 0, or a dataset's path. `outer.inner` is a
+        /// nested field, and `name[2]` an element of each row.
         name: String,
         /// Whether the largest comes first.
         descending: bool,

@@ -1,12 +1,13 @@
 //! What the bytes of a file mean: types, keys and headers.
 //!
 //! A [`Format`] is what the user said. Resolved against the inputs it gives a [`Reading`], whose
-//! [`Layout`] turns records into rows and back. Nothing here touches a file.
+//! [`Layout`] turns records into rows and back. Nothing here but `hdf5` touches a file.
 
 mod column;
 mod conflicts;
 mod contents;
 mod format;
+pub mod hdf5;
 mod json;
 mod key;
 mod layout;
@@ -20,6 +21,7 @@ mod shape;
 mod shuffle;
 mod simplify;
 mod sniff;
+mod table;
 #[cfg(test)]
 mod tests;
 mod total;
@@ -34,6 +36,7 @@ pub use reading::Reading;
 pub use shape::Shape;
 pub use shuffle::Lots;
 pub use sniff::Packing;
+pub use table::{Form, Home, Strip, Table};
 pub use total::Total;
 pub use value::{Class, Type};
 

@@ -6,14 +6,16 @@ use std::path::Path;
 use super::contents::Contents;
 use super::npy::{self, Array};
 use super::probe::{Probe, Read};
-use super::{Format, Header, Layout, Mode, Reading, Type, raw, sniff};
+use super::table::{Form, Home, Shard, Table};
+use super::{Format, Header, Layout, Mode, Reading, Type, hdf5, raw, sniff};
 use crate::error::{Error, Result};
 
 /// What the files are to a sort.
 #[derive(Clone, Copy)]
 enum Role<'a> {
     InputsOf(&'a Path),
-    Output,
+    /// With the table of its inputs, if that is known.
+    Output(Option<&'a Table>),
 }
 
 impl Format {
@@ -35,6 +37,19 @@ impl Format {
             role: Role::InputsOf(output),
         };
         files.resolve(&mut read)
+    }
+
+    /// Refuses a stream that starts with `head`, if it holds a table: that is read in several places
+    /// at once.
+    pub(crate) fn check_stream(&self, path: &Path, head: &[u8]) -> Result<()> {
+        let read = &mut |_, it: Range<u64>| Ok(head[it.start as usize..it.end as usize].to_vec());
+        let probe = &mut Probe::open(path, head.len() as u64, 0, read)?;
+        let is_table = self.raw_offset().is_none()
+            && match npy::has_magic(head) {
+                true => Array::read(probe, self, false).is_ok_and(|it| it.is_by_element),
+                false => hdf5::has_magic(probe, self)?,
+            };
+        (!is_table && !self.columns).ok_or_else(|| Table::in_stream(path))
     }
 
     /// A size to [`resolve`](Self::resolve) a stream by, of which only the `head` is known: that
@@ -67,7 +82,7 @@ impl Format {
             role: Role::InputsOf(output),
         };
         let typed = raw::typed_by_name(self, files.files)?;
-        let (array, mut data) = files.recognise(&typed, &mut |_, range| Ok(read(range)))?;
+        let (array, mut data, _) = files.recognise(&typed, &mut |_, range| Ok(read(range)))?;
         let is_alike = match array {
             Some(array) => reading.are_arrays && array.contents(self)?.header == reading.header,
             None => !reading.are_arrays || input.1 == 0,
@@ -82,11 +97,12 @@ impl Format {
     }
 
     /// Decides how to read the files of an output that was written with these options. Its records
-    /// have [`Layout::output_record_bytes`].
+    /// have [`Layout::output_record_bytes`], and the columns of its `input`'s table.
     #[doc(hidden)]
     pub fn resolve_output(
         &self,
         output: &[(&Path, u64)],
+        input: Option<&Table>,
         mut read: impl FnMut(usize, Range<u64>) -> Result<Vec<u8>>,
     ) -> Result<Reading> {
         self.check(1)?;
@@ -107,7 +123,7 @@ impl Format {
             format: &format,
             files: output,
             count: output.len(),
-            role: Role::Output,
+            role: Role::Output(input),
         };
         files.resolve(&mut read)
     }
@@ -127,6 +143,8 @@ impl Format {
     }
 }
 
+type Recognised = (Option<Array>, Vec<Range<u64>>, Option<Table>);
+
 /// Files, as paths and sizes, that are read as one.
 struct Files<'a> {
     format: &'a Format,
@@ -140,17 +158,36 @@ impl Files<'_> {
     fn resolve(&self, read: Read) -> Result<Reading> {
         let format = self.format;
         let typed = raw::typed_by_name(format, self.files)?;
-        let (array, data) = self.recognise(&typed, read)?;
-        let are_arrays = array.is_some();
-        let assumed = !are_arrays && !typed.is_typed();
-        let doubt = match assumed && !self.are_counts() {
-            true => sniff::check_default_type(format, self.files, &data, read)?,
-            false => None,
+        let like = match self.role {
+            Role::Output(table) => table,
+            Role::InputsOf(_) => None,
         };
-        let contents = match array {
-            Some(array) => self.array_contents(array)?,
-            None => self.raw_contents(&typed, read)?,
+        let (mut are_arrays, mut doubt) = (true, None);
+        let (contents, data, mut table) = match Table::of_names(format, self.files, like, read)? {
+            Some((table, contents)) => {
+                let data = |it: &Shard| 0..it.record_count * contents.record_bytes as u64;
+                let data = table.shards.iter().map(data).collect();
+                (contents, data, Some(table))
+            }
+            None => match self.recognise(&typed, read)? {
+                (Some(array), data, table) => (self.array_contents(array)?, data, table),
+                (None, data, _) => {
+                    are_arrays = false;
+                    if !typed.is_typed() && !self.are_counts() {
+                        doubt = sniff::check_default_type(format, self.files, &data, read)?;
+                    }
+                    (self.raw_contents(&typed, read)?, data, None)
+                }
+            },
         };
+        format.check_shuffle(
+            table
+                .as_ref()
+                .is_some_and(|it| matches!(it.form, Form::Snapshot { .. })),
+        )?;
+        if let (Some(table), Role::InputsOf(output)) = (&mut table, self.role) {
+            table.is_scattered = format.scatters(&table.form, output)?;
+        }
         let fields = contents.fields.iter().filter(|_| format.shuffle.is_none());
         let fields: Vec<_> = fields
             .map(|field| field.reversed_if(format.reverse))
@@ -170,30 +207,35 @@ impl Files<'_> {
             sums: contents.sums,
             are_arrays,
             data,
+            table,
             trailer_bytes: format.header_bytes.and(format.trailer_bytes).unwrap_or(0),
             header: contents.header,
             description: contents.description + &format.describe_order(),
-            assumed,
+            assumed: !are_arrays && !typed.is_typed(),
             doubt,
         })
     }
 
     /// Whether a count follows each record.
     fn are_counts(&self) -> bool {
-        matches!((self.role, self.format.mode), (Role::Output, Mode::Count))
+        matches!(
+            (self.role, self.format.mode),
+            (Role::Output(_), Mode::Count)
+        )
     }
 
     fn writes_npy(&self) -> bool {
         matches!(self.role, Role::InputsOf(output) if npy::is_named(output))
     }
 
-    /// Gives the first array, if the files are `.npy` shards, and where each file's records lie. A
-    /// file of no bytes goes with any other. `typed` is how raw files are read.
-    fn recognise(&self, typed: &Format, read: Read) -> Result<(Option<Array>, Vec<Range<u64>>)> {
+    /// Gives the first array, if the files are `.npy` shards, where each file's records lie, and the
+    /// table if any is stored by column. A file of no bytes goes with any other. `typed` is how raw
+    /// files are read.
+    fn recognise(&self, typed: &Format, read: Read) -> Result<Recognised> {
         let data = self.files.iter().map(|&file| raw::data(file, typed));
         let mut data = data.collect::<Result<Vec<_>>>()?;
         if typed.raw_offset().is_some() {
-            return Ok((None, data));
+            return Ok((None, data, None));
         }
         let setting = sniff::Setting {
             format: typed,
@@ -201,12 +243,23 @@ impl Files<'_> {
             can_keep_header: typed.header_conflict(self.count).is_none() && !self.writes_npy(),
         };
         let (mut first_array, mut first_raw) = (None::<Array>, None);
+        let (mut column, mut shards) = (None, Vec::new());
         for (index, &(path, size)) in self.files.iter().enumerate().filter(|(_, file)| file.1 > 0) {
             let mut probe = Probe::open(path, size, index, read)?;
             if npy::has_magic(&probe.head) {
                 let array = Array::read(&mut probe, self.format, self.are_counts())?;
                 array.check_size(size)?;
                 data[index] = array.data_offset..size;
+                if array.is_by_element {
+                    let (record_count, homes) =
+                        (array.record_count, vec![Home::At(array.data_offset)]);
+                    shards.resize(self.files.len(), Shard::default());
+                    shards[index] = Shard {
+                        record_count,
+                        homes,
+                    };
+                    column = Some(array.column(""));
+                }
                 match &first_array {
                     Some(first) => first.check_shard(&array)?,
                     None => first_array = Some(array),
@@ -223,7 +276,8 @@ impl Files<'_> {
                 );
             }
         }
-        Ok((first_array, data))
+        let table = column.map(|it| Table::new(Form::Array, vec![it], shards));
+        Ok((first_array, data, table))
     }
 
     fn array_contents(&self, array: Array) -> Result<Contents> {

@@ -1,10 +1,13 @@
 //! Sinks: where merged rows go. A sink says what it lacks and where that may be cut into shares,
 //! and then writes the shares that a rank is given.
 
+mod folder;
 mod output;
 mod pages;
 mod parts;
+mod placement;
 mod restore;
+mod scatter;
 mod share;
 mod stdout;
 mod stretches;
@@ -79,11 +82,15 @@ pub trait Product: Sink {
     fn try_length(&self, _: &Checkpoint, _: &mut Rank) -> Result<()> {
         Ok(())
     }
+    /// Settles where its records go, before any are written. All ranks call it.
+    fn lay_out(&mut self, _: &mut Checkpoint, _: &mut Rank) -> Result<()> {
+        Ok(())
+    }
     /// Hands it over, once all of it is written. All ranks call it.
     fn publish(&self, checkpoint: Checkpoint, rank: &mut Rank) -> Result<()>;
 }
 
-/// The job's output of `record_count` records: a folder if there are `parts`, stdout, or one file.
+/// The job's output of `record_count` records: stdout, or else files, as many as `parts` if there are any.
 pub fn product<'a>(plan: &'a Plan, record_count: u64, parts: Vec<Part>) -> Box<dyn Product + 'a> {
     match plan.launch.job.prints() {
         true => Box::new(Stdout::new(plan, record_count)),

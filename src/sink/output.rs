@@ -2,24 +2,27 @@
 //! place. A journal says which of its bytes are safe.
 
 use std::ops::Range;
-use std::sync::Arc;
 
+use super::folder::FolderFiles;
 use super::pages::Pages;
-use super::parts::{Part, PartFiles};
+use super::parts::{Part, listing};
+use super::placement::{Draft, Placement};
+use super::scatter::Scatter;
 use super::share::ShareWriter;
 use super::{Cuts, Product, Share, Sink, Supply};
 use crate::checkpoint::{Checkpoint, gaps};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::plan::Plan;
-use crate::record::Header;
+use crate::record::{Form, Header};
 use crate::storage::{Access, File, Store};
 
-/// Its offsets are bytes.
+/// Its offsets are bytes: for a table, those of its records in one piece.
 pub struct Output<'a> {
     pub(super) plan: &'a Plan<'a>,
-    pub(super) pages: Arc<Pages>,
-    /// Empty for one file.
+    pub(super) pages: Pages,
+    placement: Placement,
+    /// Empty without `--parts`.
     parts: Vec<Part>,
 }
 
@@ -27,12 +30,23 @@ impl<'a> Output<'a> {
     pub fn new(plan: &'a Plan, record_count: u64, parts: Vec<Part>) -> Self {
         let counts = parts.iter().map(|part| part.record_count);
         let counts = counts.chain(parts.is_empty().then_some(record_count));
-        let pages = Arc::new(Pages::new(
-            plan.reading(),
-            counts,
-            plan.launch.grain.page_bytes,
-        ));
-        Self { plan, pages, parts }
+        let (reading, page_bytes) = (plan.reading(), plan.launch.grain.page_bytes);
+        let pages = Pages::new(reading, counts, page_bytes);
+        let placement = match reading.scattered() {
+            Some(table) if matches!(table.form, Form::Snapshot { .. }) => Placement::default(),
+            Some(table) => Placement::of_arrays(table, record_count, page_bytes),
+            None => Placement::of_records(
+                &pages,
+                !parts.is_empty(),
+                matches!(reading.header, Header::Npy(_)),
+            ),
+        };
+        Self {
+            plan,
+            pages,
+            placement,
+            parts,
+        }
     }
 
     /// The bytes that a journal can vouch for. No checksum covers the input's header or trailer, so
@@ -46,13 +60,32 @@ impl<'a> Output<'a> {
         pages.header_bytes.next_multiple_of(page_bytes)..end
     }
 
-    fn part_files(&self, checkpoint: &Checkpoint) -> Option<PartFiles> {
-        (!self.parts.is_empty())
-            .then(|| PartFiles::new(self.plan, checkpoint.unfinished(), self.pages.clone()))
+    fn folder(&self, checkpoint: &Checkpoint) -> Option<FolderFiles> {
+        let members = self.placement.members.clone()?;
+        Some(FolderFiles::new(
+            &self.plan.launch.storage,
+            checkpoint.unfinished(),
+            members,
+        ))
     }
 
+    /// Its records, each in one piece.
+    fn open_records(&self, checkpoint: &Checkpoint, access: Access) -> Result<Box<dyn Store>> {
+        let files = self.open(checkpoint, access)?;
+        let Some(table) = self.plan.reading().scattered() else {
+            return Ok(files);
+        };
+        Ok(Box::new(Scatter::new(
+            files,
+            (table, &self.placement.starts),
+            self.record_count(),
+            self.plan,
+        )?))
+    }
+
+    /// Its bytes as they lie on disk.
     fn open(&self, checkpoint: &Checkpoint, access: Access) -> Result<Box<dyn Store>> {
-        Ok(match self.part_files(checkpoint) {
+        Ok(match self.folder(checkpoint) {
             Some(files) => Box::new(files),
             None => Box::new(File::open(
                 &self.plan.launch.storage,
@@ -65,8 +98,13 @@ impl<'a> Output<'a> {
     /// Gives it the access of what it replaces, durably.
     fn seal(&self, checkpoint: &Checkpoint) -> Result<()> {
         let output = checkpoint.place().output();
-        if let Some(files) = self.part_files(checkpoint) {
-            return files.seal(&self.parts, output);
+        if let Some(files) = self.folder(checkpoint) {
+            let listed = self
+                .placement
+                .members
+                .as_ref()
+                .filter(|_| !self.parts.is_empty());
+            return files.seal(listed.map(|it| listing(&self.parts, it)), output);
         }
         let file = self.open(checkpoint, Access::Write)?;
         // A filesystem without modes refuses this, and then there is nothing to keep.
@@ -79,9 +117,12 @@ impl<'a> Output<'a> {
     }
 
     fn check_lengths(&self, checkpoint: &Checkpoint) -> Result<()> {
-        let sizes = match self.part_files(checkpoint) {
+        let sizes = match self.folder(checkpoint) {
             Some(files) => files.sizes().collect(),
-            None => vec![(checkpoint.unfinished().to_owned(), self.pages.size_bytes())],
+            None => vec![(
+                checkpoint.unfinished().to_owned(),
+                self.placement.size_bytes,
+            )],
         };
         sizes.into_iter().try_for_each(|(path, size_bytes)| {
             let stat = self
@@ -131,14 +172,15 @@ impl Sink for Output<'_> {
         rank: &mut Rank,
     ) -> Result<()> {
         let (plan, grows) = (self.plan, self.reduces());
-        let size_bytes = if grows { 0 } else { self.pages.size_bytes() };
-        let open = || self.open(checkpoint, Access::Write);
+        let size_bytes = if grows { 0 } else { self.placement.size_bytes };
+        let open = || self.open_records(checkpoint, Access::Write);
         rank.lead(|| {
-            let file = open()?;
-            file.resize(size_bytes)
-                .map(|()| file.reserve(0..size_bytes))
+            let files = self.open(checkpoint, Access::Write)?;
+            files.resize(size_bytes)?;
+            files.reserve(0..size_bytes);
+            self.placement.write_headers(&*files)
         })?;
-        if !self.parts.is_empty() {
+        if self.placement.members.is_some() {
             plan.launch.storage.refresh();
         }
         let ahead_bytes = if grows { plan.ahead_bytes(rank) } else { 0 };
@@ -168,7 +210,11 @@ impl Product for Output<'_> {
 
     fn try_length(&self, checkpoint: &Checkpoint, rank: &mut Rank) -> Result<()> {
         let format = &self.plan.launch.job.format;
-        if checkpoint.attempt.number > 0 || format.mode.reduces() || format.parts.is_some() {
+        if checkpoint.attempt.number > 0
+            || format.mode.reduces()
+            || format.parts.is_some()
+            || format.columns
+        {
             return Ok(());
         }
         rank.lead(|| {
@@ -178,9 +224,42 @@ impl Product for Output<'_> {
         })
     }
 
+    fn lay_out(&mut self, checkpoint: &mut Checkpoint, rank: &mut Rank) -> Result<()> {
+        let (launch, record_count) = (self.plan.launch, self.record_count());
+        let Some(table) = self.plan.reading().scattered() else {
+            return Ok(());
+        };
+        let Form::Snapshot { group } = &table.form else {
+            return Ok(());
+        };
+        let measure = |checkpoint: &Checkpoint, is_new: bool| {
+            let draft = Draft {
+                launch,
+                path: checkpoint.unfinished(),
+                table,
+                group,
+                record_count,
+            };
+            is_new.then(|| draft.lay_out()).transpose()?;
+            draft.measure()
+        };
+        let is_begun = !checkpoint.saved.journal.is_empty();
+        let measures =
+            match rank.lead(|| Ok(is_begun.then(|| measure(checkpoint, false).ok()).flatten()))? {
+                Some(kept) => kept,
+                None => {
+                    checkpoint.discard_output(rank)?;
+                    launch.storage.refresh();
+                    rank.lead(|| measure(checkpoint, true))?
+                }
+            };
+        self.placement = Placement::of_snapshot(measures);
+        Ok(())
+    }
+
     fn publish(&self, checkpoint: Checkpoint, rank: &mut Rank) -> Result<()> {
         checkpoint.read_back(
-            || self.open(&checkpoint, Access::Stream),
+            || self.open_records(&checkpoint, Access::Stream),
             &self.plan.frames,
             rank,
         )?;

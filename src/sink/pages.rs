@@ -25,7 +25,7 @@ impl Pages {
         page_bytes: usize,
     ) -> Self {
         let mut pages = Self {
-            header_bytes: reading.header.len_bytes(),
+            header_bytes: reading.header_bytes(),
             record_bytes: reading.layout.output_record_bytes() as u64,
             trailer_bytes: reading.trailer_bytes,
             firsts: vec![0],

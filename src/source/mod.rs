@@ -1,10 +1,11 @@
 //! The source: all records of the job, by position, and what identifies them.
 //!
-//! Plain files are mapped, in any order. Pipes and archives are streams, and are read from their start.
+//! Plain files are mapped or gathered, in any order. Pipes and archives are streams, and are read from their start.
 
 mod axis;
+mod gather;
 mod kind;
-mod mapped;
+mod load;
 mod pipes;
 mod stream;
 mod survey;
@@ -18,18 +19,19 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use axis::Axis;
+pub use gather::Gatherer;
 pub use kind::Kind;
-pub use mapped::LastFile;
+pub use load::LastFile;
 pub use pipes::{Pipes, spent};
 pub use stream::Stream;
 pub use survey::{Sample, Survey};
 pub use tap::{Streamed, Tap};
 pub use unpack::Means;
-pub use windows::Windows;
+pub use windows::{Windows, unpacking_bytes};
 
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
-use crate::record::{Header, Reading};
+use crate::record::{Header, Reading, Table};
 use crate::run::{Input, Inputs};
 use crate::storage::{Frames, Stat, Store, digest, name_of_input};
 
@@ -63,6 +65,8 @@ pub struct Source<'a> {
     pub axis: Axis,
     /// What one thread loads at a time.
     step_bytes: usize,
+    /// What the HDF5 library is asked for at a time.
+    unpacking_bytes: usize,
     /// Whether pages are released once they are read, so that the next chunk reuses them.
     leaves_cache: bool,
     /// The header and the trailer of the first input, if it is a stream that has been read.
@@ -83,6 +87,7 @@ impl<'a> Source<'a> {
             axis: Axis::new(counts.collect(), record_bytes),
             survey,
             step_bytes: 0,
+            unpacking_bytes: 0,
             leaves_cache: true,
             frame: Vec::new(),
         };
@@ -90,10 +95,12 @@ impl<'a> Source<'a> {
         source
     }
 
-    /// The same, with each thread loading about `step_bytes` of a mapped file at a time.
-    pub fn loading(self, step_bytes: usize, leaves_cache: bool) -> Self {
+    /// The same, with each thread loading about `step_bytes` of a plain file at a time, in a rank that
+    /// has `memory_bytes`.
+    pub fn loading(self, step_bytes: usize, memory_bytes: usize, leaves_cache: bool) -> Self {
         Self {
             step_bytes,
+            unpacking_bytes: unpacking_bytes(memory_bytes),
             leaves_cache,
             ..self
         }
@@ -236,8 +243,8 @@ impl<'a> Source<'a> {
 
     /// The error for a `chunk` that its files no longer hold.
     pub fn blame(&self, chunk: &Chunk) -> Error {
-        let last = self.axis.input_at(chunk.input.end.saturating_sub(1));
-        self.changed(self.axis.input_at(chunk.input.start).min(last), last)
+        let first = self.axis.input_at(chunk.input.start);
+        self.changed(first, self.files(&chunk.input).last().unwrap_or(first))
     }
 
     /// What a message calls the inputs from `first` to `last`.
@@ -253,12 +260,26 @@ impl<'a> Source<'a> {
         self.survey.reading.layout.record_bytes()
     }
 
+    /// The table that the records of `input` must be gathered from.
+    fn table_of(&self, input: usize) -> Option<&Table> {
+        self.survey
+            .reading
+            .table
+            .as_ref()
+            .filter(|it| it.gathers(input))
+    }
+
+    /// The numbers of the files that hold `positions`.
+    fn files(&self, positions: &Range<u64>) -> impl Iterator<Item = usize> {
+        let files = |(input, _)| {
+            self.table_of(input)
+                .map_or(input..input + 1, |it| it.files(input))
+        };
+        self.axis.pieces(positions.clone()).flat_map(files)
+    }
+
     fn stamp_of(&self, input: &Range<u64>, stamps: &[u64]) -> u64 {
-        digest(
-            self.axis
-                .pieces(input.clone())
-                .map(|(file, _)| stamps[file]),
-        )
+        digest(self.files(input).map(|file| stamps[file]))
     }
 
     fn stamp(&self, file: usize, stat: Stat) -> Result<u64> {

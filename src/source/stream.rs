@@ -66,6 +66,7 @@ impl Stream {
 
     /// Its size, or one to judge it by until that is known.
     pub(super) fn size(&self, means: Means) -> Result<u64> {
+        means.format.check_stream(&self.stored().path, &self.head)?;
         match self.has_ended {
             true => Ok(self.held.end),
             false => means

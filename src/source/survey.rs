@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::kind::archive_head;
 use super::unpack::{Means, zstd_sizes};
+use super::windows::admit_chunks;
 use super::{Kind, Pipes, Stream, Windows, spent};
 use crate::cluster::Rank;
 use crate::error::{Context, Error, Result};
 use crate::launch::Launch;
-use crate::record::Reading;
+use crate::record::{Form, Reading, Table};
 use crate::storage::{
     Frames, Stat, Store, fingerprint, is_stdio, look, name_of_input, place_of_input, unseen,
 };
@@ -113,6 +114,12 @@ impl Survey {
             pipes,
             super::means(launch, admit_window),
         )?;
+        if let Some(table) = &reading.table {
+            if let Some(stream) = kinds.iter().position(|&it| it != Kind::Mapped) {
+                return Err(Table::in_stream(name_of_input(&launch.inputs()[stream])));
+            }
+            admit_chunks(table, memory_bytes)?;
+        }
         let salt = if kinds.contains(&Kind::Pipe) {
             launch.draw()
         } else {
@@ -147,6 +154,13 @@ impl Survey {
     /// Whether any input is not mapped.
     pub fn has_streams(&self) -> bool {
         self.has(Kind::Archive) || self.has(Kind::Pipe)
+    }
+
+    /// Whether the output copies a part of the input that no checksum covers, but only its stamp.
+    pub fn copies_unchecked(&self) -> bool {
+        self.reading
+            .scattered()
+            .is_some_and(|it| matches!(it.form, Form::Snapshot { .. }))
     }
 
     /// Keeps it for later attempts, if they could not take it again.

@@ -1,8 +1,10 @@
 //! The memory for unpacking. A zstd archive needs its *window*: so much of what it has last unpacked.
+//! An HDF5 dataset needs a whole chunk.
 
 use std::path::Path;
 
 use crate::error::{Error, Result};
+use crate::record::Table;
 
 /// The windows may take one part in this many of the budget.
 const SHARE: u64 = 4;
@@ -55,4 +57,27 @@ impl Windows {
         self.admit(window_bytes, path)
             .map_err(|error| error.advise(advice))
     }
+}
+
+/// The room for the cells that the HDF5 library has unpacked. Its own work takes as much again.
+pub fn unpacking_bytes(memory_bytes: usize) -> usize {
+    memory_bytes / SHARE as usize / 2
+}
+
+/// Refuses a `table` whose chunks do not fit a budget of `memory_bytes`.
+pub(super) fn admit_chunks(table: &Table, memory_bytes: usize) -> Result<()> {
+    // Packed, inflated, and in order again after a shuffle.
+    const COPIES: u64 = 3;
+    let chunk_bytes = table.most_chunk_bytes().unwrap_or(0);
+    let needed_bytes = (COPIES * chunk_bytes).saturating_sub(FREE_BYTES);
+    (needed_bytes <= unpacking_bytes(memory_bytes) as u64).ok_or_else(|| {
+        let (chunk, least) = (
+            chunk_bytes.div_ceil(1 << 20),
+            needed_bytes.div_ceil(1 << 20) * 2 * SHARE,
+        );
+        let cause = format!(
+            "a dataset is compressed in chunks of {chunk} MiB, which do not fit this budget"
+        );
+        Error::usage(cause).advise(format!("pass -S {least}M or more"))
+    })
 }

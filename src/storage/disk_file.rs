@@ -25,6 +25,11 @@ const LOCK_PATIENCE: (usize, Duration) = (100, Duration::from_millis(20));
 /// Reading ahead goes by steps that are long for a file server, and hold little memory.
 const PREFETCH_STEP_BYTES: usize = 2 << 20;
 
+const SECTOR_BYTES: usize = Grain::REAL.sector_bytes;
+
+/// The whole sectors within a write bypass the cache apart from its ends, if they are this long.
+const LEAST_BODY_BYTES: usize = 64 << 10;
+
 pub(super) struct DiskFile {
     pub cached: fs::File,
     pub direct: Option<fs::File>,
@@ -46,16 +51,13 @@ impl DiskFile {
         Ok(map)
     }
 
-    /// Transfers directly if the request is aligned and the filesystem takes it.
+    /// Transfers directly if it `may`, and the filesystem takes that.
     fn transfer<T>(
         &self,
-        request: (*const u8, usize, u64),
+        may: bool,
         mut transfer: impl FnMut(&fs::File) -> io::Result<T>,
     ) -> io::Result<T> {
-        let (address, len, offset) = request;
-        let aligned =
-            (address.addr() | len | offset as usize).is_multiple_of(Grain::REAL.sector_bytes);
-        match self.direct.as_ref().filter(|_| aligned).map(&mut transfer) {
+        match self.direct.as_ref().filter(|_| may).map(&mut transfer) {
             Some(Err(error)) if error.kind() == ErrorKind::InvalidInput => transfer(&self.cached),
             Some(outcome) => outcome,
             None => transfer(&self.cached),
@@ -63,13 +65,16 @@ impl DiskFile {
     }
 }
 
+fn is_aligned(bytes: &[u8], offset: u64) -> bool {
+    (bytes.as_ptr().addr() | bytes.len() | offset as usize).is_multiple_of(SECTOR_BYTES)
+}
+
 impl Handle for DiskFile {
     fn read_at(&self, bytes: &mut [u8], offset: u64) -> io::Result<usize> {
         let mut done = 0;
         while done < bytes.len() {
             let (rest, offset) = (&mut bytes[done..], offset + done as u64);
-            let request = (rest.as_ptr(), rest.len(), offset);
-            match self.transfer(request, |file| file.read_at(rest, offset)) {
+            match self.transfer(is_aligned(rest, offset), |file| file.read_at(rest, offset)) {
                 Ok(0) => break,
                 Ok(read) => done += read,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -80,8 +85,21 @@ impl Handle for DiskFile {
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> io::Result<()> {
-        let request = (bytes.as_ptr(), bytes.len(), offset);
-        self.transfer(request, |file| file.write_all_at(bytes, offset))
+        let write =
+            |may, bytes, offset| self.transfer(may, |file| file.write_all_at(bytes, offset));
+        let start = (offset.next_multiple_of(SECTOR_BYTES as u64) - offset) as usize;
+        let (head, rest) = bytes.split_at(start.min(bytes.len()));
+        let (body, tail) = rest.split_at(rest.len() / SECTOR_BYTES * SECTOR_BYTES);
+        let (middle, widens) = (
+            offset + head.len() as u64,
+            self.device.filesystem.widens_writes,
+        );
+        if widens || body.len() < LEAST_BODY_BYTES || !is_aligned(body, middle) {
+            return write(widens || is_aligned(bytes, offset), bytes, offset);
+        }
+        write(false, head, offset)?;
+        write(true, body, middle)?;
+        write(false, tail, middle + body.len() as u64)
     }
 
     fn map(&self, range: Range<u64>) -> io::Result<Box<dyn Mapping>> {

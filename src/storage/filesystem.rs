@@ -18,6 +18,9 @@ pub struct Filesystem {
     pub reserves: bool,
     /// Whether its client has a cache of its own beneath the kernel's, which only a listing renews.
     pub hides_cache: bool,
+    /// Whether its cache may write back more of a page than was changed, over another node's bytes.
+    /// NFS does, but takes direct writes of any alignment.
+    pub widens_writes: bool,
 }
 
 impl Filesystem {
@@ -35,6 +38,11 @@ impl Filesystem {
             moves_stamps,
             reserves,
             hides_cache,
+            widens_writes: !is_local
+                && !matches!(
+                    name,
+                    "lustre" | "ceph" | "fuse.ceph-fuse" | "fuse.glusterfs"
+                ),
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use crate::site::{Site, on_clients, setting, values};
-use crate::support::{Folder, QMGEN, QMSORT, QMVERIFY, oracle};
+use crate::support::{Folder, QMGEN, QMSORT, QMVERIFY, oracle, table_script};
 
 /// Nothing, fewer records than ranks, less than a page for each rank, one chunk, and several.
 const SIZES_BYTES: [usize; 5] = [0, 16, 10_000, 2 << 20, (6 << 20) + 48];
@@ -151,4 +151,24 @@ fn archives_are_sorted_into_parts_which_merge_and_replace_others() {
     site.check(&outcome, "out", &oracle::sorted_u64(&input), "");
     assert_eq!(fs::read_dir(site.on_server("parts")).unwrap().count(), 3);
     assert!(!site.on_server("parts.qmsort").exists());
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn ranks_that_share_pages_of_a_table_keep_each_others_bytes() {
+    let site = Site::new();
+    site.folder.run(table_script(), "90001 3").succeeds();
+    let mut jobs = vec![("--columns in/id.npy in/c0.npy in/c1.npy", "out")];
+    jobs.extend(cfg!(feature = "hdf5").then_some(("in.h5", "out.h5")));
+    for (inputs, output) in jobs {
+        for (first, ranks, order) in [(0, 3, "-r"), (1, 4, "")] {
+            site.warm(&["out.h5", "out/id.npy"]);
+            site.sort(first, ranks, &format!("-k id {order} {inputs} -o {output}"))
+                .succeeds();
+        }
+        let found = site.on_server(output);
+        site.folder
+            .run(table_script(), found.to_str().unwrap())
+            .succeeds();
+    }
 }

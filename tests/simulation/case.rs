@@ -218,6 +218,9 @@ impl Case {
 
     pub fn job(&self, setting: Setting) -> Job {
         let mut job = Job::new(&self.inputs, if self.form.prints { "-" } else { OUTPUT });
+        if !self.form.columns.is_empty() {
+            job.inputs = self.form.column_paths();
+        }
         job.format = self.with_form(self.format());
         job.checkpoint_dir = self.checkpoint_dir.clone();
         (job.memory_bytes, job.threads) = (Some(setting.memory_bytes as u64), Some(1));
@@ -226,7 +229,8 @@ impl Case {
     }
 
     fn format(&self) -> Format {
-        let prefix_bytes = Some(self.prefix_bytes as u64);
+        let is_raw = self.form.columns.is_empty();
+        let prefix_bytes = is_raw.then_some(self.prefix_bytes as u64);
         let mut format = Format {
             reverse: self.reverse,
             mode: self.mode,
@@ -239,7 +243,9 @@ impl Case {
             format!("{}:{}{direction}", field.offset, field.type_name()).parse()
         };
         match &self.fields[..] {
-            [value] if value.size_bytes == self.record_bytes && value.class != "bytes" => {
+            [value]
+                if is_raw && value.size_bytes == self.record_bytes && value.class != "bytes" =>
+            {
                 format.value_type = Some(value.type_name().parse().unwrap());
             }
             fields => {

@@ -77,6 +77,7 @@ impl Disk {
 
     fn filesystem(&self) -> Filesystem {
         Filesystem {
+            widens_writes: true,
             is_local: true,
             moves_stamps: self.moves_stamps,
             reserves: true,
@@ -111,7 +112,12 @@ impl Disk {
         let files = self
             .list(ino)
             .map(|(_, file)| self.inodes[file].bytes.clone());
-        Some(join_parts(files.take(entries.len())))
+        let are_columns = self.get(&Path::new(OUTPUT).join("0.npy")).is_some();
+        Some(join_parts(files.take(if are_columns {
+            usize::MAX
+        } else {
+            entries.len()
+        })))
     }
 
     pub fn stat(&self, ino: Ino) -> Stat {

@@ -1,6 +1,8 @@
-//! What a job may have besides plain files and a plain sort: streams, sums, shuffles and parts.
+//! What a job may have besides plain files and a plain sort: streams, sums, shuffles, parts and tables.
 
 use std::io::Write;
+use std::ops::Range;
+use std::path::PathBuf;
 
 use fastrand::Rng;
 use flate2::Compression;
@@ -20,6 +22,8 @@ pub struct Form {
     pub merge: bool,
     pub parts: Option<usize>,
     pub prints: bool,
+    /// The bytes of a record in each column, if the input is stored as a table.
+    pub columns: Vec<Range<usize>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +37,33 @@ pub enum Storing {
 impl Form {
     pub fn has_pipes(&self) -> bool {
         self.storings.contains(&Storing::Pipe)
+    }
+
+    pub fn is_folder(&self) -> bool {
+        self.parts.is_some() || !self.columns.is_empty()
+    }
+
+    pub fn column_paths(&self) -> Vec<PathBuf> {
+        (0..self.columns.len())
+            .map(|it| format!("/in/{it}.npy").into())
+            .collect()
+    }
+
+    /// The `.npy` of each column of `records`.
+    pub fn split(&self, records: &[u8]) -> impl Iterator<Item = Vec<u8>> {
+        self.columns.iter().map(|cell| {
+            let records = records.chunks(self.columns[self.columns.len() - 1].end);
+            let (size, count) = (cell.len(), records.len());
+            let text =
+                format!("{{'descr': '|V{size}', 'fortran_order': False, 'shape': ({count},), }}");
+            let mut file = [
+                &b"\x93NUMPY\x01\0\x76\0"[..],
+                format!("{text:117}\n").as_bytes(),
+            ]
+            .concat();
+            file.extend(records.flat_map(|it| &it[cell.clone()]));
+            file
+        })
     }
 
     /// The file for the input of this `number`. An archive has several frames, which cut records.
@@ -101,7 +132,7 @@ impl Case {
             merge: merge && !shuffles,
             parts: has_parts.then(|| pick(random, &[1, 2, 3, 7, 20])),
             prints: prints && !has_parts,
-            storings: Vec::new(),
+            ..Form::default()
         };
         self.reverse &= !shuffles;
         // A rerun would shuffle the output again.
@@ -110,6 +141,29 @@ impl Case {
         }
         if self.form.prints {
             self.checkpoint_dir = Some("/scratch".into());
+        }
+    }
+
+    /// Stores the input by column, which may cut a key, if its options allow.
+    pub fn add_columns(&mut self, random: &mut Rng) {
+        let Form {
+            storings,
+            merge,
+            parts,
+            prints,
+            ..
+        } = &self.form;
+        let is_plain = storings.is_empty() && !(*merge || *prints) && parts.is_none();
+        if is_plain && matches!(self.mode, Mode::Sort | Mode::Unique) {
+            let mut ends = Vec::from_iter((0..4).map(|_| random.usize(..=self.record_bytes)));
+            ends.extend([0, self.record_bytes]);
+            ends.sort_unstable();
+            ends.dedup();
+            self.form.columns = ends
+                .array_windows()
+                .map(|&[start, end]| start..end)
+                .collect();
+            (self.inputs, self.prefix_bytes, self.keeps_prefix) = (vec!["/in/0".into()], 0, false);
         }
     }
 
@@ -132,6 +186,7 @@ impl Case {
             shuffle,
             merge,
             parts,
+            columns: !self.form.columns.is_empty(),
             ..format
         }
     }

@@ -84,6 +84,9 @@ impl Case {
             }
         };
         let bytes = |range: Range<usize>| written[range].iter().flat_map(|it| &it.1).copied();
+        if !self.form.columns.is_empty() {
+            return join_parts(self.form.split(&Vec::from_iter(bytes(0..written.len()))));
+        }
         let Some(count) = self.form.parts else {
             let header = inputs[0][..self.header_bytes()].iter().copied();
             return header.chain(bytes(0..written.len())).collect();

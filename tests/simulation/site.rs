@@ -100,6 +100,10 @@ impl Site {
         disk.swaps = random.bool();
         match case.form.parts {
             _ if random.bool() => {}
+            None if case.form.is_folder() => {
+                disk.put_folder(OUTPUT.as_ref());
+                disk.put(&Path::new(OUTPUT).join("0.npy"), &noise(9, &mut random));
+            }
             None => disk.put(OUTPUT.as_ref(), &noise(random.usize(..99), &mut random)),
             Some(_) => {
                 disk.put_folder(OUTPUT.as_ref());
@@ -119,6 +123,14 @@ impl Site {
                 disk.inode(disk.find(path).unwrap())
                     .set_durable_mode(libc::S_IFIFO);
             }
+        }
+        for (path, bytes) in case
+            .form
+            .column_paths()
+            .iter()
+            .zip(case.form.split(&inputs[0]))
+        {
+            disk.put(path, &bytes);
         }
         if let Ok(ino) = disk.find(OUTPUT.as_ref()) {
             let kind = disk.stat(ino).mode & libc::S_IFMT;
@@ -206,7 +218,7 @@ impl Site {
             self.cut_power();
         }
         let is_aside =
-            self.case.form.parts.is_some() && !self.disk.swaps && self.disk.output().is_none();
+            self.case.form.is_folder() && !self.disk.swaps && self.disk.output().is_none();
         assert!(
             self.past_outputs.contains(&self.disk.output()) || is_aside,
             "the output is neither the old one nor the right one"
@@ -352,7 +364,7 @@ impl Site {
         let data_bytes = size_bytes - self.case.header_bytes() as u64;
         if let Some(record_bytes) = data_bytes.checked_div(report.output_records)
             && setting.splitters == Splitters::Exact
-            && !(self.case.form.prints || self.case.form.parts.is_some())
+            && !(self.case.form.prints || self.case.form.is_folder())
         {
             let share_bytes = size_bytes.div_ceil(setting.ranks as u64);
             let most = (share_bytes + self.case.grain.page_bytes as u64).div_ceil(record_bytes);

@@ -82,6 +82,9 @@ pub fn set_up(seed: u64, plot: Option<Plot>) -> (Site, Plot) {
     if (plot.takes_any_form() || plot == ChangingInput) && random.u8(..4) == 0 {
         case.add_streams(plot.takes_any_form() && plot != AlwaysStopped, &mut random);
     }
+    if plot.takes_any_form() && random.u8(..4) == 0 {
+        case.add_columns(&mut random);
+    }
     if plot == AlwaysStopped {
         case.form.prints = false;
     }

@@ -102,6 +102,16 @@ pub fn shell(line: &str) -> Command {
     shell
 }
 
+/// The Python that has numpy and h5py, running `table.py`.
+pub fn table_script() -> Command {
+    let mut command = Command::new(env::var_os("QMSORT_PYTHON").unwrap_or("python3".into()));
+    command.arg(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/support/table.py"
+    ));
+    command
+}
+
 /// `qmsort` on so many ranks of the Open MPI 5 in `prefix`, with fault tolerance on.
 pub fn fault_tolerant(prefix: &Path, ranks: usize) -> Command {
     fault_tolerant_mpirun(prefix, ranks, QMSORT)

@@ -23,6 +23,10 @@ pub struct FormatArgs {
     #[arg(long, value_name = "0|1", help_heading = "Layout")]
     axis: Option<usize>,
 
+    /// The inputs are .npy files of one length: the columns of a table, each named by its stem. The output is a folder of them
+    #[arg(long, help_heading = "Layout")]
+    columns: bool,
+
     #[command(flatten)]
     order: OrderArgs,
 }
@@ -39,11 +43,13 @@ pub struct LayoutArgs {
     #[arg(long, value_name = "BYTES", value_parser = parse_bytes::<usize>)]
     record_size: Option<usize>,
 
-    /// What to sort by: OFFSET:TYPE, or a .npy's field or column. Add :desc for largest first; repeat it to break ties
+    /// What to sort by: OFFSET:TYPE, a .npy's field or column, or an HDF5 dataset. Add :desc for largest first; repeat it to break ties
     ///
     /// OFFSET counts bytes from the record's start, and TYPE is as for --type: -k 0:bytes10, or
     /// -k 8:f64:desc -k 0:u32. In a .npy, -k price names a field and -k 2 the third column. Without
-    /// keys, a .npy is ordered by all its fields or columns in turn.
+    /// keys, a .npy is ordered by all its fields or columns in turn. In an HDF5 file,
+    /// -k PartType1/ParticleIDs reorders all datasets of that group that are as long, and
+    /// -k 'PartType1/Coordinates[2]' names a column of one.
     #[arg(short, long = "key", value_name = "KEY")]
     keys: Vec<Key>,
 
@@ -159,6 +165,7 @@ impl From<FormatArgs> for Format {
         FormatArgs {
             layout,
             axis,
+            columns,
             order,
         }: FormatArgs,
     ) -> Self {
@@ -172,6 +179,7 @@ impl From<FormatArgs> for Format {
             reverse: order.reverse,
             mode,
             axis,
+            columns,
             sums: order.sums,
             min_count: order.min_count,
             shuffle: order.shuffle.then(|| order.seed.unwrap_or(0)),

@@ -59,8 +59,9 @@ impl Page {
 /// The release, and what it runs on.
 pub fn version() -> String {
     let (network, vectors) = (cluster::mpi::describe(), kernel::back_end());
+    let hdf5 = crate::internals::record::describe_hdf5();
     format!(
-        "{}\n{network}\nvectors: {vectors}",
+        "{}\n{network}\n{hdf5}\nvectors: {vectors}",
         env!("CARGO_PKG_VERSION")
     )
 }

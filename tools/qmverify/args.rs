@@ -17,7 +17,7 @@ use qmsort::{Error, Result};
 #[command(name = "qmverify", version, after_help = EXAMPLES)]
 #[command(override_usage = "qmverify [OPTIONS] [--input FILE]... OUTPUT")]
 pub struct Args {
-    /// The sorted file, - for stdin, or the folder of --parts
+    /// The sorted file, - for stdin, or the folder of --parts or --columns
     #[arg(value_name = "OUTPUT", required = true)]
     files: Vec<PathBuf>,
 

@@ -4,8 +4,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use qmsort::internals::record::{Header, Npy, Reading};
-use qmsort::{Format, Mode, Result};
+use qmsort::internals::error::Context;
+use qmsort::internals::record::{Form, Header, Npy, Reading, Table};
+use qmsort::{Error, Format, Mode, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::records::{Records, steps};
@@ -19,11 +20,14 @@ const ADVICE: &str = "pass the options that qmsort was given, --unique and --cou
 /// Where an output's records lie, or why it cannot be the sort of the inputs.
 type Finding<T = Range<u64>> = Result<T, String>;
 
+/// That for each file of an output, and its table if it is one.
+type Outputs = (Vec<Range<u64>>, Option<Table>);
+
 #[derive(Serialize, Deserialize)]
 pub struct Files {
     /// Of the inputs if any were named, and else of the output.
     pub reading: Reading,
-    outputs: Finding<Vec<Range<u64>>>,
+    outputs: Finding<Outputs>,
 }
 
 impl Files {
@@ -36,9 +40,9 @@ impl Files {
     ) -> Result<Self> {
         let (inputs, parts) = (sized(shelf, inputs)?, sized(shelf, parts)?);
         let Some(&(first, _)) = inputs.first() else {
-            let reading =
-                format.resolve_output(&parts, |i, range| shelf.open(parts[i].0)?.read(range))?;
-            let outputs = Ok(reading.data.clone());
+            let reading = format
+                .resolve_output(&parts, None, |i, range| shelf.open(parts[i].0)?.read(range))?;
+            let outputs = Ok((reading.data.clone(), reading.table.clone()));
             return Ok(Self { reading, outputs });
         };
         let reading = format.resolve(&inputs, output, |i, range| {
@@ -46,6 +50,7 @@ impl Files {
         })?;
         let examine = |&(path, size_bytes): &(&Path, u64)| {
             let part = Output {
+                shelf,
                 path,
                 file: shelf.open(path)?,
                 size_bytes,
@@ -58,11 +63,18 @@ impl Files {
                     None => text,
                 }))
         };
-        let outputs: Finding<Vec<_>> = parts.iter().map(examine).collect::<Result<_>>()?;
-        let outputs = outputs.and_then(|data| {
+        let outputs = match reading.scattered() {
+            Some(_) => find_like(&reading, format, &parts, shelf)?,
+            None => parts
+                .iter()
+                .map(examine)
+                .collect::<Result<Finding<_>>>()?
+                .map(|it| (it, None)),
+        };
+        let outputs = outputs.and_then(|(data, table)| {
             let (found, expected) = (counts(&data, &reading).sum::<u64>(), reading.record_count);
             match found == expected || matches!(format.mode, Mode::Unique | Mode::Count) {
-                true => Ok(data),
+                true => Ok((data, table)),
                 false => Err(format!(
                     "it has {found} records, but the input has {expected}\n  {ADVICE}"
                 )),
@@ -71,26 +83,105 @@ impl Files {
         Ok(Self { reading, outputs })
     }
 
-    pub fn input<'a>(&self, shelf: &'a Shelf, paths: &'a [PathBuf]) -> Option<Records<'a>> {
-        let files = (paths.iter().map(PathBuf::as_path)).zip(self.reading.data.iter().cloned());
-        (!paths.is_empty()).then(|| Records::new(shelf, files, self.reading.layout.record_bytes()))
+    pub fn input<'a>(&'a self, shelf: &'a Shelf, paths: &'a [PathBuf]) -> Option<Records<'a>> {
+        let Reading {
+            data,
+            table,
+            layout,
+            ..
+        } = &self.reading;
+        (!paths.is_empty())
+            .then(|| Records::new(shelf, paths, (data, table.as_ref()), layout.record_bytes()))
     }
 
     /// The error says why the output cannot be the sort of the inputs.
-    pub fn output<'a>(&self, shelf: &'a Shelf, paths: &'a [PathBuf]) -> Result<Records<'a>, &str> {
-        let data = self.outputs.as_ref().map_err(String::as_str)?;
-        let files = (paths.iter().map(PathBuf::as_path)).zip(data.iter().cloned());
+    pub fn output<'a>(
+        &'a self,
+        shelf: &'a Shelf,
+        paths: &'a [PathBuf],
+    ) -> Result<Records<'a>, &'a str> {
+        let (data, table) = self.outputs.as_ref().map_err(String::as_str)?;
+        let record_bytes = self.reading.layout.output_record_bytes();
         Ok(Records::new(
             shelf,
-            files,
-            self.reading.layout.output_record_bytes(),
+            paths,
+            (data, table.as_ref()),
+            record_bytes,
         ))
     }
 
     /// The records in each file of the output.
     pub fn output_counts(&self) -> Vec<u64> {
-        counts(self.outputs.as_deref().unwrap_or_default(), &self.reading).collect()
+        self.outputs
+            .as_ref()
+            .map_or_default(|(data, _)| counts(data, &self.reading).collect())
     }
+}
+
+/// The files of a folder of columns: those that `inputs` give, or else all its `.npy` files.
+pub fn columns_in(folder: &Path, inputs: &[PathBuf], shelf: &Shelf) -> Result<Vec<PathBuf>> {
+    let name = |it: &PathBuf| Path::new(it.file_name().unwrap_or_default()).with_extension("npy");
+    let mut names = Vec::from_iter(inputs.iter().map(name));
+    if inputs.is_empty() {
+        names.extend(
+            shelf
+                .storage
+                .list(folder)
+                .cannot("list", folder)?
+                .into_iter()
+                .map(PathBuf::from),
+        );
+        names.retain(|it| it.extension().is_some_and(|end| end == "npy"));
+        names.sort();
+    }
+    (!names.is_empty())
+        .ok_or_else(|| Error::failed(format!("{} holds no .npy", folder.display())))?;
+    Ok(names.iter().map(|it| folder.join(it)).collect())
+}
+
+/// Whether the output is an HDF5 file.
+pub fn is_snapshot(reading: &Reading) -> bool {
+    reading
+        .scattered()
+        .is_some_and(|it| matches!(it.form, Form::Snapshot { .. }))
+}
+
+fn labels(reading: &Reading) -> String {
+    reading
+        .scattered()
+        .iter()
+        .flat_map(|it| &it.columns)
+        .map(|it| &*it.labels)
+        .collect()
+}
+
+/// Reads an output of `files` on its own terms. Its records must be like those that are `expected`.
+fn find_like(
+    expected: &Reading,
+    format: &Format,
+    files: &[(&Path, u64)],
+    shelf: &Shelf,
+) -> Result<Finding<Outputs>> {
+    let mut unreadable = false;
+    let reading = format.resolve_output(files, expected.table.as_ref(), |i, range| {
+        shelf
+            .open(files[i].0)
+            .and_then(|it| it.read(range))
+            .inspect_err(|_| unreadable = true)
+    });
+    Ok(match reading {
+        // The HDF5 library may fail on a file that is right.
+        Err(error) if unreadable || is_snapshot(expected) => return Err(error),
+        Err(error) => Err(error.to_string().lines().take(1).collect()),
+        Ok(found) if found.header == expected.header => (labels(&found) == labels(expected))
+            .then_some((found.data, found.table))
+            .ok_or("an enumeration has other labels than the input's".to_owned()),
+        Ok(found) => Err(format!(
+            "it is {}, but should be {}",
+            describe(&found),
+            describe(expected)
+        )),
+    })
 }
 
 fn sized<'a>(shelf: &Shelf, paths: &'a [PathBuf]) -> Result<Vec<(&'a Path, u64)>> {
@@ -108,6 +199,7 @@ fn counts(data: &[Range<u64>], reading: &Reading) -> impl Iterator<Item = u64> {
 
 /// An output, and the reading of its inputs.
 struct Output<'a> {
+    shelf: &'a Shelf<'a>,
     path: &'a Path,
     file: Opened,
     size_bytes: u64,
@@ -163,20 +255,18 @@ impl Output<'_> {
         {
             return Ok(Ok(start..self.size_bytes));
         }
-        let mut unreadable = false;
-        let reading = format.resolve_output(&[(self.path, self.size_bytes)], |_, range| {
-            self.file.read(range).inspect_err(|_| unreadable = true)
-        });
-        Ok(match reading {
-            Err(error) if unreadable => return Err(error),
-            Err(error) => Err(error.to_string().lines().take(1).collect()),
-            Ok(found) if found.header == self.expected.header => Ok(found.data[0].clone()),
-            Ok(found) => Err(format!(
-                "it is {}, but should be {}",
-                describe(&found.header),
-                describe(&self.expected.header)
-            )),
-        })
+        let found = find_like(
+            self.expected,
+            format,
+            &[(self.path, self.size_bytes)],
+            self.shelf,
+        )?;
+        Ok(found.and_then(|(data, table)| match table {
+            None => Ok(data[0].clone()),
+            Some(_) => {
+                Err("it is stored by column, but should hold each record in one piece".into())
+            }
+        }))
     }
 
     fn check_whole(&self, data: Range<u64>) -> Finding {
@@ -190,9 +280,12 @@ impl Output<'_> {
     }
 }
 
-fn describe(header: &Header) -> String {
-    match header {
+fn describe(reading: &Reading) -> String {
+    match &reading.header {
         Header::Copied { .. } => "raw records".to_owned(),
+        Header::Npy(npy) if reading.scattered().is_some_and(|it| it.form != Form::Array) => {
+            format!("a table of {}", npy.descr())
+        }
         Header::Npy(npy) => format!("a .npy of {}", npy.descr()),
     }
 }

@@ -33,7 +33,7 @@ use std::sync::Arc;
 use qmsort::internals::cli::{Program, launch};
 use qmsort::internals::cluster::{Allowance, Alone, Rank};
 use qmsort::internals::storage::{AnyStorage, Disk, name_of_input};
-use qmsort::{Format, Mode, Result};
+use qmsort::{Error, Format, Mode, Result};
 
 use args::Args;
 use check::{Check, Verdict};
@@ -134,7 +134,14 @@ fn judge(
     means: Means,
     rank: &mut Rank,
 ) -> Result<(u8, String)> {
-    let parts = &parts::files_of(output, format, shelf);
+    let parts = &match format.columns {
+        true if inputs.is_empty() && format.keys.is_empty() => {
+            let cause = "a folder does not say in which order its columns were named";
+            return Err(Error::usage(cause).advise("pass --key or --input, as qmsort had them"));
+        }
+        true => files::columns_in(output, inputs, shelf)?,
+        false => parts::files_of(output, format, shelf),
+    };
     let files = rank.lead(|| Files::examine(shelf, format, inputs, (output, parts)))?;
     let reading = &files.reading;
     if let Some(doubt) = &reading.doubt {
@@ -143,6 +150,9 @@ fn judge(
     let (path, mut read_as) = (output.display(), reading.description.clone());
     if reading.assumed {
         read_as += ", which is only the default: -t sets the type";
+    }
+    if files::is_snapshot(reading) {
+        read_as += "; nothing else in the file is checked";
     }
     let wrong = |fault: &str| (1, format!("{path} is wrong: {fault}\n  read as {read_as}"));
     let check = &Check {

@@ -1,10 +1,12 @@
 //! Files as one sequence of records, read a bounded step at a time.
 
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use qmsort::Result;
 use qmsort::internals::error::Context;
+use qmsort::internals::record::Table;
+use qmsort::internals::source::Gatherer;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::code::chain;
@@ -24,28 +26,46 @@ pub struct Records<'a> {
     pub count: u64,
     shelf: &'a Shelf<'a>,
     parts: Vec<Part<'a>>,
+    paths: &'a [PathBuf],
+    table: Option<&'a Table>,
 }
 
 /// The records of one file.
 struct Part<'a> {
+    number: usize,
     path: &'a Path,
     data_offset: u64,
     positions: Range<u64>,
 }
 
+impl Part<'_> {
+    fn gather(&self, files: &mut Gatherer, positions: Range<u64>) -> Result<Vec<u8>> {
+        let records = positions.start - self.positions.start..positions.end - self.positions.start;
+        files.unpack(records.clone())?;
+        files.gather(records)
+    }
+}
+
+enum Reader<'a> {
+    Plain(Opened),
+    Table(Gatherer<'a>),
+}
+
 impl<'a> Records<'a> {
-    /// `files` are paths, and the bytes of each that are records.
+    /// `data` has the bytes that are records in each of `paths`, or would be outside a `table`.
     pub fn new(
         shelf: &'a Shelf<'a>,
-        files: impl IntoIterator<Item = (&'a Path, Range<u64>)>,
+        paths: &'a [PathBuf],
+        (data, table): (&[Range<u64>], Option<&'a Table>),
         record_bytes: usize,
     ) -> Self {
         let mut count = 0;
         let mut parts = Vec::new();
-        for (path, data) in files {
+        for (number, (path, data)) in paths.iter().zip(data).enumerate() {
             let positions = count..count + (data.end - data.start) / record_bytes as u64;
             count = positions.end;
             parts.extend((!positions.is_empty()).then_some(Part {
+                number,
                 path,
                 data_offset: data.start,
                 positions,
@@ -56,6 +76,8 @@ impl<'a> Records<'a> {
             count,
             shelf,
             parts,
+            paths,
+            table,
         }
     }
 
@@ -73,10 +95,12 @@ impl<'a> Records<'a> {
         let mut start = positions.start;
         while start < positions.end {
             let part = self.part_of(start);
-            let file = self.shelf.open(part.path)?;
+            let mut file = self.open(part)?;
             let end = positions.end.min(part.positions.end);
             for step in steps(start..end, self.step()) {
-                self.map_in(&file, part, step.clone(), |bytes| visit(step.start, bytes))?;
+                self.map_in(&mut file, part, step.clone(), |bytes| {
+                    visit(step.start, bytes)
+                })?;
             }
             start = end;
         }
@@ -91,7 +115,7 @@ impl<'a> Records<'a> {
     ) -> Result<()> {
         let part = self.part_of(positions.start);
         if positions.end <= part.positions.end {
-            return self.map_in(&self.shelf.open(part.path)?, part, positions, visit);
+            return self.map_in(&mut self.open(part)?, part, positions, visit);
         }
         let mut joined = Vec::new();
         self.visit(positions, |_, bytes| {
@@ -103,16 +127,31 @@ impl<'a> Records<'a> {
 
     pub fn record(&self, position: u64) -> Result<Vec<u8>> {
         let part = self.part_of(position);
-        (self.shelf.open(part.path)?).read(self.bytes(part, position..position + 1))
+        match self.open(part)? {
+            Reader::Plain(file) => file.read(self.bytes(part, position..position + 1)),
+            Reader::Table(mut files) => part.gather(&mut files, position..position + 1),
+        }
+    }
+
+    fn open(&self, part: &Part) -> Result<Reader<'a>> {
+        match self.table.filter(|it| it.gathers(part.number)) {
+            Some(table) => Gatherer::open(self.shelf.storage, self.paths, table, part.number)
+                .map(Reader::Table),
+            None => self.shelf.open(part.path).map(Reader::Plain),
+        }
     }
 
     fn map_in(
         &self,
-        opened: &Opened,
+        reader: &mut Reader,
         part: &Part,
         positions: Range<u64>,
         visit: impl FnOnce(&[u8]) -> Result<()>,
     ) -> Result<()> {
+        let opened = match reader {
+            Reader::Plain(opened) => opened,
+            Reader::Table(files) => return visit(&part.gather(files, positions)?),
+        };
         let (file, bytes) = (&opened.file, opened.place(self.bytes(part, positions)));
         let all = 0..(bytes.end - bytes.start) as usize;
         visit((file.map(bytes.clone())?.load(all)).cannot("read", part.path)?)?;

@@ -89,8 +89,11 @@ impl<'a> Shelf<'a> {
         let Some(kind) = stat.irregular() else {
             return Ok(stat.size_bytes);
         };
-        Err(Error::failed(format!("{} is {kind}", path.display()))
-            .advise("name a regular file; for a folder of parts, pass --parts as qmsort had it"))
+        Err(
+            Error::failed(format!("{} is {kind}", path.display())).advise(
+                "name a regular file; for a folder, pass --parts or --columns as qmsort had it",
+            ),
+        )
     }
 }
 

@@ -1,6 +1,6 @@
 //! The array that a `.npy` holds: whether it can be sorted, and by what.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::dtype::{Dtype, Unfit};
 use super::literal::Literal;
@@ -9,9 +9,10 @@ use super::{Npy, damaged, unframe};
 use crate::error::{Error, Result};
 use crate::record::contents::Contents;
 use crate::record::probe::Probe;
-use crate::record::{Class, Field, Format, Header, Key, Type};
+use crate::record::table::Column;
+use crate::record::{Class, Field, Format, Header, Key, Mode, Type};
 
-/// An array whose records lie one after the other.
+/// An array, as records.
 pub struct Array {
     pub path: PathBuf,
     pub data_offset: u64,
@@ -19,7 +20,9 @@ pub struct Array {
     /// Of an element.
     dtype: Dtype,
     rows: Rows,
-    record_count: u64,
+    pub record_count: u64,
+    /// Whether it is stored across its records, element by element.
+    pub is_by_element: bool,
 }
 
 impl Array {
@@ -42,7 +45,8 @@ impl Array {
         }
         let dtype = Dtype::parse(&descr).map_err(|unfit| unfit.explain(path, &[], 0, true))?;
         let axis = format.axis.filter(|_| !are_counts).unwrap_or(0);
-        let (rows, record_count) = Rows::of(path, &shape, fortran_order, axis, dtype.bytes)?;
+        let (rows, record_count, is_by_element) =
+            Rows::of(path, &shape, fortran_order, axis, dtype.bytes)?;
         Ok(Self {
             path: path.to_owned(),
             data_offset,
@@ -50,7 +54,48 @@ impl Array {
             dtype,
             rows,
             record_count,
+            is_by_element,
         })
+    }
+
+    /// The records of a table of this `kind`: those of an array with a field for each of `columns`.
+    pub fn of_columns(
+        path: &Path,
+        kind: &str,
+        columns: &[Column],
+        format: &Format,
+    ) -> Result<Contents> {
+        let entry = |Column { name, npy, .. }: &Column| {
+            let descr = Literal::parse(&npy.descr).expect("it was written from one");
+            Literal::entry(name, descr, &npy.rows.shape)
+        };
+        let descr = Literal::List(columns.iter().map(entry).collect());
+        let array = Self {
+            path: path.to_owned(),
+            data_offset: 0,
+            dtype: Dtype::parse(&descr).map_err(|unfit| unfit.explain(path, &[], 0, true))?,
+            descr,
+            rows: Rows::default(),
+            record_count: 0,
+            is_by_element: false,
+        };
+        let names = Vec::from_iter(columns.iter().map(|it| &*it.name)).join(", ");
+        let description = format!("{kind} ({names}){}", array.describe_order(format));
+        Ok(Contents {
+            description,
+            ..array.contents(format)?
+        })
+    }
+
+    /// Itself as a column of a table.
+    pub fn column(&self, name: &str) -> Column {
+        Column {
+            name: name.to_owned(),
+            npy: Npy::new(self.descr.clone(), self.rows.clone(), Mode::Sort),
+            labels: String::new(),
+            cell_bytes: self.record_bytes(),
+            is_by_element: self.is_by_element,
+        }
     }
 
     /// The size that its file should have.
@@ -206,12 +251,17 @@ impl Array {
             (_, Some(value_type)) => value_type.describe(),
             (descr, None) => descr.to_string(),
         };
-        let order = match self.descr {
-            _ if !format.keys.is_empty() => format!(" by {}", format.describe_keys()),
-            Literal::List(_) if format.shuffle.is_none() => " by all their fields".to_owned(),
-            _ => String::new(),
-        };
+        let order = self.describe_order(format);
         format!(".npy of {elements}{}{order}", self.rows.describe())
+    }
+
+    fn describe_order(&self, format: &Format) -> String {
+        match self.descr {
+            _ if format.shuffle.is_some() => String::new(),
+            _ if !format.keys.is_empty() => format!(" by {}", format.describe_keys()),
+            Literal::List(_) => " by all their fields".to_owned(),
+            _ => String::new(),
+        }
     }
 
     /// Refuses a file that it does not fill exactly.

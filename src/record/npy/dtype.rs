@@ -33,8 +33,39 @@ struct Member {
     name: String,
     offset: usize,
     dtype: Dtype,
-    /// 1, but for a subarray.
-    count: usize,
+    /// Empty, but for a subarray.
+    shape: Vec<u64>,
+}
+
+impl Member {
+    fn count(&self) -> usize {
+        self.shape
+            .iter()
+            .fold(1, |count, &it| count.saturating_mul(it as usize))
+    }
+
+    /// The offset, the dtype and the number of the elements that `path`, such as `[2].inner`, names.
+    fn find(&self, mut path: &str) -> Option<(usize, &Dtype, usize)> {
+        let (mut offset, mut count, mut lengths) = (self.offset, self.count(), self.shape.iter());
+        while let Some(rest) = path.strip_prefix('[') {
+            let ((index, rest), &length) = (rest.split_once(']')?, lengths.next()?);
+            let index = index
+                .trim()
+                .parse()
+                .ok()
+                .filter(|&it: &usize| (it as u64) < length)?;
+            count /= length as usize;
+            (offset, path) = (offset + index * count * self.dtype.bytes, rest);
+        }
+        if path.is_empty() {
+            return Some((offset, &self.dtype, count));
+        }
+        let (inner, dtype, count) = self
+            .dtype
+            .find(path.strip_prefix('.')?)
+            .filter(|_| count == 1)?;
+        Some((offset + inner, dtype, count))
+    }
 }
 
 /// Why a dtype cannot be sorted.
@@ -88,10 +119,13 @@ impl Dtype {
         self.members().iter().map(|m| m.name.as_str()).collect()
     }
 
-    /// The key that orders it by the field `name`, which may be a path such as `outer.inner`.
+    /// The key that orders it by the field `name`, which may be a path such as `outer.inner[2]`.
     pub fn fields_of(&self, name: &str) -> Result<Vec<Field>, Unfit> {
-        let (offset, member) = self.find(name).ok_or(Unfit::NoField(name.to_owned()))?;
-        member.dtype.fields_at(offset, member.count)
+        let found = self
+            .find(name)
+            .or_else(|| self.find(&Literal::escape(name)));
+        let (offset, dtype, count) = found.ok_or(Unfit::NoField(name.to_owned()))?;
+        dtype.fields_at(offset, count)
     }
 
     fn members(&self) -> &[Member] {
@@ -101,15 +135,10 @@ impl Dtype {
         }
     }
 
-    fn find(&self, name: &str) -> Option<(usize, &Member)> {
+    fn find(&self, name: &str) -> Option<(usize, &Self, usize)> {
         let direct = self.members().iter().find(|member| member.name == name);
-        direct.map(|member| (member.offset, member)).or_else(|| {
-            self.members().iter().find_map(|outer| {
-                let path = name.strip_prefix(&outer.name)?.strip_prefix('.')?;
-                let (offset, member) = outer.dtype.find(path).filter(|_| outer.count == 1)?;
-                Some((outer.offset + offset, member))
-            })
-        })
+        let mut members = direct.into_iter().chain(self.members());
+        members.find_map(|member| member.find(name.strip_prefix(&member.name)?))
     }
 
     /// The key that orders `count` elements in a row: every named field, element by element.
@@ -129,7 +158,7 @@ impl Dtype {
                     first.extend(
                         member
                             .dtype
-                            .fields_at(offset + member.offset, member.count)?,
+                            .fields_at(offset + member.offset, member.count())?,
                     );
                 }
                 let element = |index: usize| {
@@ -204,7 +233,9 @@ impl Unfit {
             }
             Self::NoField(name) => (
                 format!("has no field '{name}'"),
-                choose("drop --key: it holds plain values"),
+                choose(
+                    "drop --key: it holds plain values; if the inputs are a table, add --columns",
+                ),
             ),
         };
         Error::failed(format!("{} {cause}", path.display())).advise(advice)
@@ -262,22 +293,25 @@ fn parse_structure(entries: &[Literal]) -> Result<(usize, Content), Unfit> {
     for entry in entries {
         let (name, descr, shape) =
             parse_entry(entry).ok_or_else(|| Unfit::Unknown(entry.clone()))?;
-        let count = shape.into_iter().fold(1, u64::saturating_mul) as usize;
         let mut dtype = Dtype::parse(descr)?;
         if let Some(string) =
             Type::new(Class::Bytes, dtype.bytes, true).filter(|_| name.starts_with(PAYLOAD))
         {
             dtype.fill_in(string);
         }
-        let end = within_record(count.saturating_mul(dtype.bytes).saturating_add(offset))?;
-        if !name.is_empty() {
-            members.push(Member {
-                name: name.to_owned(),
-                offset,
-                dtype,
-                count,
-            });
-        }
+        let member = Member {
+            name: name.to_owned(),
+            offset,
+            dtype,
+            shape,
+        };
+        let end = within_record(
+            member
+                .count()
+                .saturating_mul(member.dtype.bytes)
+                .saturating_add(offset),
+        )?;
+        members.extend((!name.is_empty()).then_some(member));
         offset = end;
     }
     Ok((offset, Content::Structure(members)))

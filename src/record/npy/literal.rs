@@ -26,6 +26,25 @@ impl Literal {
         Self::Tuple(lengths.iter().copied().map(Self::Integer).collect())
     }
 
+    /// A field of a structure.
+    pub fn entry(name: &str, descr: Self, shape: &[u64]) -> Self {
+        let parts = [Self::Text(Self::escape(name)), descr].into_iter();
+        Self::Tuple(
+            parts
+                .chain((!shape.is_empty()).then(|| Self::shape(shape)))
+                .collect(),
+        )
+    }
+
+    /// Any `name` as it may stand between quotes.
+    pub fn escape(name: &str) -> String {
+        let spell = |c: char| match c.is_ascii_control() || matches!(c, '\\' | '\'') {
+            true => format!("\\x{:02x}", c as u8),
+            false => c.to_string(),
+        };
+        name.chars().map(spell).collect()
+    }
+
     /// Parses one literal, with nothing but white space around it.
     pub fn parse(text: &str) -> Option<Self> {
         let mut parser = Parser { rest: text };

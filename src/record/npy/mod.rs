@@ -15,7 +15,7 @@ use super::probe::Probe;
 use super::{Field, Mode, Type};
 use crate::error::{Error, Result};
 pub use array::Array;
-use literal::Literal;
+pub use literal::Literal;
 use rows::Rows;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -82,6 +82,23 @@ impl Npy {
             .then(|| Self::new(Literal::List(entries), Rows::default(), mode))
     }
 
+    /// The header of a column whose cells have this `shape`.
+    pub(super) fn of_cells(descr: &Literal, shape: Vec<u64>) -> Self {
+        let rows = Rows {
+            shape,
+            are_columns: false,
+        };
+        Self::new(descr.clone(), rows, Mode::Sort)
+    }
+
+    /// Where each element lies in its record, in the order of an array that is stored across them.
+    pub(super) fn elements_in_stored_order(&self) -> Vec<usize> {
+        self.rows.shape.iter().fold(vec![0], |places, &length| {
+            let with = |index| places.iter().map(move |it| it * length as usize + index);
+            (0..length as usize).flat_map(with).collect()
+        })
+    }
+
     /// The dtype as the header spells it, such as `'<u4'`.
     pub fn descr(&self) -> &str {
         &self.descr
@@ -89,8 +106,13 @@ impl Npy {
 
     /// The header as numpy would write it. Its size is the same for every count.
     pub fn render(&self, record_count: u64) -> Vec<u8> {
+        self.render_as(record_count, false)
+    }
+
+    /// The same for an array that `is_by_element`: stored across its records.
+    pub(super) fn render_as(&self, record_count: u64, is_by_element: bool) -> Vec<u8> {
         let room = " ".repeat(COUNT_DIGITS - record_count.to_string().len());
-        let is_fortran = self.rows.are_columns && self.rows.element_count() > 1;
+        let is_fortran = self.rows.are_columns != is_by_element && self.rows.element_count() > 1;
         let text = format!(
             "{{'descr': {}, 'fortran_order': {}, 'shape': {}, }}{room}",
             self.descr,
@@ -110,12 +132,7 @@ impl Npy {
 fn with_count(descr: Literal, row_shape: &[u64]) -> Literal {
     let mut entries = match (descr, row_shape) {
         (Literal::List(entries), []) => entries,
-        (descr, []) => vec![Literal::Tuple(vec![Literal::text("value"), descr])],
-        (descr, shape) => vec![Literal::Tuple(vec![
-            Literal::text("value"),
-            descr,
-            Literal::shape(shape),
-        ])],
+        (descr, shape) => vec![Literal::entry("value", descr, shape)],
     };
     // numpy refuses two fields of one name.
     let names: HashSet<_> = entries

@@ -14,19 +14,19 @@ use crate::record::MAX_RECORD_BYTES;
 pub struct Rows {
     /// Of one record. Empty in an array of one dimension.
     pub shape: Vec<u64>,
-    /// Whether the records are the columns of a matrix, which is then in Fortran order.
+    /// Whether the records are the columns of a matrix.
     pub are_columns: bool,
 }
 
 impl Rows {
-    /// The records along `axis` and their number, if each lies in one piece.
+    /// The records along `axis` and their number, and whether the array is stored across them.
     pub fn of(
         path: &Path,
         shape: &[u64],
         fortran_order: bool,
         axis: usize,
         element_bytes: usize,
-    ) -> Result<(Self, u64)> {
+    ) -> Result<(Self, u64, bool)> {
         let refuse = |cause: &str, advice: &str| {
             let (path, shape) = (path.display(), Literal::shape(shape));
             Err(Error::failed(format!("{path} has the shape {shape}, {cause}")).advise(advice))
@@ -45,29 +45,22 @@ impl Rows {
         let has_order =
             !shape.contains(&0) && shape.iter().filter(|&&length| length > 1).count() > 1;
         let is_too_long = rows.element_count().saturating_mul(element_bytes) > MAX_RECORD_BYTES;
-        match (has_order && fortran_order != rows.are_columns, axis) {
-            (_, 0) if is_too_long && matches!(shape, [1, _]) => {
-                Err(Self::ambiguous(path, shape[1]))
+        let advice = match (axis, shape) {
+            _ if !is_too_long => {
+                let is_by_element = has_order && fortran_order != rows.are_columns;
+                return Ok((rows, record_count, is_by_element));
             }
-            (_, 1) if is_too_long => refuse(
-                &format!("so each of its {record_count} columns has over {MAX_RECORD_BYTES} bytes"),
-                "to sort its rows, save np.ascontiguousarray(a), and drop --axis",
-            ),
-            _ if is_too_long => refuse(
-                &format!("so each of its {record_count} records has over {MAX_RECORD_BYTES} bytes"),
-                "to sort along the other axis, save np.ascontiguousarray(a.T); to sort all its \
-                 elements, save a.ravel()",
-            ),
-            (true, 0) => refuse(
-                "and is stored column by column (Fortran order), so its rows are not in one piece",
-                "to sort its rows, save np.ascontiguousarray(a)",
-            ),
-            (true, _) => refuse(
-                "and is stored row by row, so its columns are not in one piece",
-                "to sort its columns, save np.asfortranarray(a)",
-            ),
-            (false, _) => Ok((rows, record_count)),
-        }
+            (0, [1, length]) => return Err(Self::ambiguous(path, *length)),
+            (1, _) => "to sort its rows, drop --axis",
+            (_, [_, _]) => {
+                "to sort its columns, pass --axis 1; to sort all its elements, save a.ravel()"
+            }
+            _ => "to sort along its last axis, save a.T; to sort all its elements, save a.ravel()",
+        };
+        let records = ["records", "columns"][axis];
+        let cause =
+            format!("so each of its {record_count} {records} has over {MAX_RECORD_BYTES} bytes");
+        refuse(&cause, advice)
     }
 
     /// The error for one row of `length` values.

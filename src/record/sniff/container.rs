@@ -6,10 +6,11 @@
 use super::Packing;
 use crate::error::{Error, Result};
 use crate::record::probe::Probe;
+use crate::record::{Format, hdf5};
 
 /// Refuses a container.
-pub fn check(probe: &mut Probe) -> Result<()> {
-    let Some((name, advice)) = container(probe)? else {
+pub fn check(probe: &mut Probe, format: &Format) -> Result<()> {
+    let Some((name, advice)) = container(probe, format)? else {
         return Ok(());
     };
     let path = probe.path.display();
@@ -17,8 +18,8 @@ pub fn check(probe: &mut Probe) -> Result<()> {
 }
 
 /// The format's name, and how to get the data out.
-fn container(probe: &mut Probe) -> Result<Option<(&'static str, &'static str)>> {
-    const EXPORT: &str = "save the data as a .npy or as raw values";
+fn container(probe: &mut Probe, format: &Format) -> Result<Option<(&'static str, &'static str)>> {
+    let is_hdf5 = hdf5::has_magic(probe, format)?;
     let head = probe.head.as_slice();
     let found = if Packing::of(head).is_some() {
         ("an archive inside an archive", "unpack the outer one")
@@ -36,10 +37,13 @@ fn container(probe: &mut Probe) -> Result<Option<(&'static str, &'static str)>> 
             "a tar file",
             "unpack it with tar, and name the files that it holds",
         )
-    } else if is_hdf5(head) {
-        ("an HDF5 file", EXPORT)
+    } else if is_hdf5 {
+        (
+            "an HDF5 file",
+            "give only the files of one snapshot, unpacked, and --key with a dataset",
+        )
     } else if head.starts_with(b"PAR1") && is_parquet_end(&probe.tail()?, probe.size) {
-        ("a Parquet file", EXPORT)
+        ("a Parquet file", "save the data as a .npy or as raw values")
     } else {
         return Ok(None);
     };
@@ -57,13 +61,6 @@ fn is_zip(head: &[u8]) -> bool {
     let member = matches!(head, [b'P', b'K', 3, 4, 10..=63, _, _, _, 0..=99, 0, ..])
         && matches!(head.get(26..28), Some([1..=255, 0] | [_, 1..4]));
     member || (head.len() == 22 && head.starts_with(b"PK\x05\x06\0\0\0\0"))
-}
-
-/// The signature may follow a user block, as in MATLAB's files.
-fn is_hdf5(head: &[u8]) -> bool {
-    [0, 512, 1024, 2048]
-        .into_iter()
-        .any(|offset| has_at(head, offset, b"\x89HDF\r\n\x1a\n"))
 }
 
 /// The footer's length, and the magic number again.

@@ -39,7 +39,7 @@ impl Setting<'_> {
 
 /// Refuses a file of another format.
 pub fn check_format(probe: &mut Probe, setting: &Setting) -> Result<()> {
-    container::check(probe)?;
+    container::check(probe, setting.format)?;
     if !setting.format.is_framed() {
         text::check(probe, setting)?;
         fortran::check(probe, setting)?;

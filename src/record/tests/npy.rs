@@ -118,7 +118,6 @@ fn what_cannot_be_sorted_is_refused() {
         ("", npy("'<f8'", "(2, 9000)", 144_000), "over 65536 bytes"),
         ("", npy("'<f8'", "(2, 0)", 0), "no bytes"),
         ("-k 3", npy("'<f8'", "(2, 3)", 48), "no column '3'"),
-        ("--axis 1", npy("'<f8'", "(2, 3)", 48), "row by row"),
         ("--axis 1", npy("'<f8'", "(6,)", 48), "drop --axis"),
         ("--trailer 8", npy("'<f8'", "(6,)", 48), "drop --trailer"),
         ("", npy("'<V2'", "(2,)", 4), "--type bf16"),

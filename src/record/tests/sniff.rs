@@ -17,7 +17,6 @@ fn other_formats_are_refused_by_name() {
     ]
     .concat();
     let tar = [&[0; 257][..], b"ustar  \0", &[0; 247]].concat();
-    let matlab = [&[b' '; 512][..], b"\x89HDF\r\n\x1a\n"].concat();
     let parquet = [b"PAR1", &[7; 9000][..], b"\x10\0\0\0PAR1"].concat();
     for (file, name) in [
         (GZIP, "an archive inside"),
@@ -31,8 +30,6 @@ fn other_formats_are_refused_by_name() {
         (b"BZh91AY&SY", "bzip2"),
         (&zip, "zip"),
         (&tar, "tar"),
-        (&matlab, "HDF5"),
-        (&matlab[512..], "HDF5"),
         (&parquet, "Parquet"),
     ] {
         for options in ["", "-t u8", "--record-size 1 -k 0:u8"] {
