@@ -14,7 +14,6 @@ pub fn describe() -> String {
 /// An HDF5 file, of which none is ever open.
 pub enum Snapshot {}
 
-#[expect(missing_docs, reason = "the real one has them")]
 impl Snapshot {
     pub fn open(path: &Path) -> Result<Self> {
         let cause = format!(
