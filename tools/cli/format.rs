@@ -49,7 +49,7 @@ pub struct LayoutArgs {
     /// -k 8:f64:desc -k 0:u32. In a .npy, -k price names a field and -k 2 the third column. Without
     /// keys, a .npy is ordered by all its fields or columns in turn. In an HDF5 file,
     /// -k PartType1/ParticleIDs reorders all datasets of that group that are as long, and
-    /// -k 'PartType1/Coordinates[2]' names a column of one.
+    /// `-k 'PartType1/Coordinates[2]'` names a column of one.
     #[arg(short, long = "key", value_name = "KEY")]
     keys: Vec<Key>,
 
