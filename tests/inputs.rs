@@ -75,7 +75,8 @@ fn copies_of_an_input_must_agree_in_every_byte() {
 
 #[test]
 fn sixty_thousand_inputs_sort_from_a_list_within_the_least_budget() {
-    let folder = Folder::new();
+    // A disk takes minutes to make and remove so many files.
+    let folder = Folder::within("/dev/shm");
     let input = folder.generate("-n 1.2e6 -t u64", "whole");
     fs::create_dir(folder.path("shards")).unwrap();
     let mut list = String::new();

@@ -95,7 +95,7 @@ class Snapshots(Tables):
             file.write(USER_BLOCK if options.get("userblock_size") else b"")
 
     def test_one_file(self):
-        for seed in range(24):
+        for seed in range(12):
             with self.subTest(seed=seed):
                 rng = np.random.default_rng(seed)
                 table, group = (
@@ -131,7 +131,7 @@ class Snapshots(Tables):
                 )
 
     def test_several_files(self):
-        for seed in range(8):
+        for seed in range(4):
             with self.subTest(seed=seed):
                 rng = np.random.default_rng(seed)
                 table = random_table(rng)

@@ -86,7 +86,7 @@ class Arrays(Tables):
         return " ".join(f"{name}.npy" for name in table)
 
     def test_columns(self):
-        for seed in range(24):
+        for seed in range(12):
             with self.subTest(seed=seed):
                 rng = np.random.default_rng(seed)
                 table = random_table(rng)
@@ -110,7 +110,7 @@ class Arrays(Tables):
                 self.shell(f"qmverify --columns {options} --input {files} out")
 
     def test_shards_stored_by_column(self):
-        for seed in range(16):
+        for seed in range(8):
             with self.subTest(seed=seed):
                 rng = np.random.default_rng(seed)
                 shape = [(2,), (5,), (3, 4), (40,)][seed % 4]

@@ -70,7 +70,7 @@ fn share_list(launch: &Launch, rank: &mut Rank) -> Result<()> {
         }
         Ok(launch.inputs().len())
     })?;
-    let mut listed = Vec::new();
+    let mut listed = Vec::with_capacity(launch.listed.get().map_or(count, |_| 0));
     let mut paths = launch.inputs().iter().map(|it| it.as_os_str().to_owned());
     for _ in 0..count.div_ceil(PATHS_PER_NOTE) {
         let batch = || paths.by_ref().take(PATHS_PER_NOTE).collect();

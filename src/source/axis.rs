@@ -11,10 +11,18 @@ use super::Chunk;
 pub struct Axis {
     /// The position after each.
     ends: Vec<u64>,
-    /// The records that each is known to have, and whether those are all.
-    counts: Vec<(u64, bool)>,
-    /// The records before each, as far as they are known.
-    firsts: Vec<u64>,
+    /// Those of the streams, in order.
+    slots: Vec<Slot>,
+}
+
+/// What is known of a stream.
+struct Slot {
+    input: usize,
+    record_count: u64,
+    /// Whether those are all.
+    is_whole: bool,
+    /// The positions without a known record, in this slot and in all before.
+    unused: u64,
 }
 
 impl Axis {
@@ -24,33 +32,48 @@ impl Axis {
     }
 
     /// Takes the records in each input, unless it is a stream.
-    pub(super) fn new(counts: Vec<Option<u64>>, record_bytes: usize) -> Self {
+    pub(super) fn new(
+        counts: impl ExactSizeIterator<Item = Option<u64>>,
+        record_bytes: usize,
+    ) -> Self {
         let slot_len = Self::slot_len(counts.len(), record_bytes);
-        let lens = counts.iter().map(|count| count.unwrap_or(slot_len));
-        let mut axis = Self {
-            ends: totals(lens).skip(1).collect(),
-            counts: counts
-                .iter()
-                .map(|it| (it.unwrap_or(0), it.is_some()))
-                .collect(),
-            firsts: Vec::new(),
-        };
+        let (mut ends, mut slots) = (Vec::with_capacity(counts.len()), Vec::new());
+        for (input, count) in counts.enumerate() {
+            ends.push(ends.last().unwrap_or(&0) + count.unwrap_or(slot_len));
+            slots.extend(count.is_none().then_some(Slot {
+                input,
+                record_count: 0,
+                is_whole: false,
+                unused: 0,
+            }));
+        }
+        let mut axis = Self { ends, slots };
         axis.learn(&[]);
         axis
     }
 
     /// Notes the lengths that `chunks` of streams have found.
     pub(super) fn learn(&mut self, chunks: &[Chunk]) {
-        for (chunk, streamed) in chunks
-            .iter()
-            .flat_map(|it| Some((it, it.streamed.as_ref()?)))
-        {
+        for chunk in chunks {
             let input = self.input_at(chunk.input.start);
-            let (slot, (count, is_whole)) = (self.positions(input), &mut self.counts[input]);
-            *count = (chunk.input.start - slot.start + streamed.record_count).max(*count);
-            *is_whole |= chunk.input.end == slot.end;
+            if let (Some(streamed), Ok(at)) = (&chunk.streamed, self.find_slot(input)) {
+                let (all, slot) = (self.positions(input), &mut self.slots[at]);
+                slot.record_count =
+                    (chunk.input.start - all.start + streamed.record_count).max(slot.record_count);
+                slot.is_whole |= chunk.input.end == all.end;
+            }
         }
-        self.firsts = totals(self.counts.iter().map(|it| it.0)).collect();
+        let mut unused = 0;
+        for at in 0..self.slots.len() {
+            let all = self.positions(self.slots[at].input);
+            unused += (all.end - all.start).saturating_sub(self.slots[at].record_count);
+            self.slots[at].unused = unused;
+        }
+    }
+
+    /// The place of the slot of `input`, or else that of the next one.
+    fn find_slot(&self, input: usize) -> Result<usize, usize> {
+        self.slots.binary_search_by_key(&input, |it| it.input)
     }
 
     /// All positions.
@@ -70,17 +93,22 @@ impl Axis {
 
     /// The records in `input`, if they are known.
     pub fn count(&self, input: usize) -> Option<u64> {
-        let (count, is_whole) = self.counts[input];
-        is_whole.then_some(count)
+        match self.find_slot(input).map(|at| &self.slots[at]) {
+            Ok(slot) => slot.is_whole.then_some(slot.record_count),
+            Err(_) => Some(self.positions(input).end - self.positions(input).start),
+        }
     }
 
     /// The records before `position`, as far as they are known.
     pub fn records_before(&self, position: u64) -> u64 {
         let input = self.input_at(position);
-        self.firsts[input]
-            + self.counts[input]
-                .0
-                .min(position - self.positions(input).start)
+        let (at, end) = match (self.find_slot(input), self.positions(input)) {
+            (Ok(at), all) => (at, all.start + self.slots[at].record_count),
+            (Err(at), all) => (at, all.end),
+        };
+        position.min(end)
+            - at.checked_sub(1)
+                .map_or(0, |before| self.slots[before].unused)
     }
 
     /// The parts of `range` that lie in each input, with its number.
@@ -91,12 +119,4 @@ impl Axis {
             .map(move |(input, all)| (input, all.start.max(range.start)..all.end.min(range.end)))
             .filter(|(_, piece)| !piece.is_empty())
     }
-}
-
-/// 0, and then the sum so far after each of `lens`.
-fn totals(lens: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
-    [0].into_iter().chain(lens).scan(0, |sum, len| {
-        *sum += len;
-        Some(*sum)
-    })
 }

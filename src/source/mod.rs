@@ -84,7 +84,7 @@ impl<'a> Source<'a> {
         let mut source = Self {
             launch,
             pipes,
-            axis: Axis::new(counts.collect(), record_bytes),
+            axis: Axis::new(counts, record_bytes),
             survey,
             step_bytes: 0,
             unpacking_bytes: 0,
@@ -123,8 +123,8 @@ impl<'a> Source<'a> {
         } else {
             guess.min(self.axis.all().end / 2)
         };
-        let mapped = self.pieces(&[self.axis.all()], |kind| kind == Kind::Mapped);
-        let mapped: u64 = mapped.iter().map(|(_, it)| it.end - it.start).sum();
+        let mapped = (self.survey.kinds.iter().enumerate()).filter(|it| *it.1 == Kind::Mapped);
+        let mapped: u64 = mapped.flat_map(|(input, _)| self.axis.count(input)).sum();
         self.survey.reading.record_count = self.count_in(&self.axis.all()).max(mapped + guess);
     }
 

@@ -1,6 +1,6 @@
 //! What rank 0 finds the inputs to be, and the check that every other rank finds the same.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::iter::zip;
 use std::path::PathBuf;
@@ -65,9 +65,10 @@ impl Survey {
         let paths = launch.inputs();
         launch.job.format.check(paths.len())?;
         let found = examine(launch, paths)?;
-        let file =
-            |(path, stat): (&PathBuf, &Stat)| (!is_stdio(path) && !stat.is_pipe()).then_some(*stat);
-        let stats: Vec<_> = zip(paths, &found).map(file).collect();
+        let is_file = |(path, stat): &(&PathBuf, &Stat)| !is_stdio(path) && !stat.is_pipe();
+        let stats: Vec<_> = zip(paths, &found)
+            .map(|it| is_file(&it).then_some(it.1))
+            .collect();
         let survey = match pipes.survey.get() {
             Some(first) => first.clone(),
             None if pipes.are_spent && stats.iter().any(Option::is_none) => return Err(spent()),
@@ -79,7 +80,7 @@ impl Survey {
     /// `stats` has `None` for a pipe.
     fn new(
         launch: &Launch,
-        stats: &[Option<Stat>],
+        stats: &[Option<&Stat>],
         pipes: &Pipes,
         memory_bytes: usize,
     ) -> Result<Self> {
@@ -219,9 +220,8 @@ impl Survey {
 }
 
 /// What the filesystem says of each input.
-fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Stat>> {
-    let mut seen = HashMap::new();
-    let examine = |path: &'a PathBuf| {
+fn examine(launch: &Launch, paths: &[PathBuf]) -> Result<Vec<Stat>> {
+    let examine = |path: &PathBuf| {
         let name = name_of_input(path);
         let stat = match launch.storage.stat(place_of_input(path)) {
             Err(_) if path.starts_with("/dev/fd") => {
@@ -234,15 +234,6 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Stat>> {
             }
             stat => stat.cannot("read", name),
         }?;
-        if let Some(first) = seen.insert(stat.identity, name) {
-            let cause = format!(
-                "{} and {} are the same input",
-                first.display(),
-                name.display()
-            );
-            let advice = "name it once, or its records would count twice";
-            return Err(Error::usage(cause).advise(advice));
-        }
         if let Some(kind) = stat
             .irregular()
             .filter(|_| !is_stdio(path) && !stat.is_pipe())
@@ -256,7 +247,22 @@ fn examine<'a>(launch: &Launch, paths: &'a [PathBuf]) -> Result<Vec<Stat>> {
         }
         Ok(stat)
     };
-    paths.iter().map(examine).collect()
+    let mut stats = Vec::with_capacity(paths.len());
+    paths
+        .iter()
+        .try_for_each(|path| examine(path).map(|it| stats.push(it)))?;
+    // A table of a long list would be the most memory that rank 0 ever takes.
+    let mut order = Vec::from_iter(0..paths.len());
+    order.sort_unstable_by_key(|&it| (stats[it].identity, it));
+    let is_twice = |&&[a, b]: &&[usize; 2]| stats[a].identity == stats[b].identity;
+    let Some(twice) = order.array_windows().find(is_twice) else {
+        return Ok(stats);
+    };
+    let [first, second] = twice.map(|it| name_of_input(&paths[it]).display());
+    Err(
+        Error::usage(format!("{first} and {second} are the same input"))
+            .advise("name it once, or its records would count twice"),
+    )
 }
 
 /// Decides how the inputs are read. Of the streams, only the first that has bytes is asked: a
