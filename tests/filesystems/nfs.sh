@@ -12,10 +12,11 @@ unpacked() {
 
 # Emulation needs nothing of the processor, and starts MPI ranks three times as fast as User-Mode
 # Linux. Its translations are kept by address, so they serve the next process only with norandmaps.
+# numpy needs the instructions of a Nehalem.
 enter() {
     [[ -f $guest/initrd ]] || { echo "rig.sh: there is no guest; run tools/setup.sh filesystems" >&2 && return 1; }
     { export -p && echo "exec ${0@Q} --step in_guest ${*@Q}"; } >"$RIG/job"
-    unpacked qemu-system-x86_64 -accel tcg -smp 2 -m 3G -nodefaults -display none -no-reboot \
+    unpacked qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 3G -nodefaults -display none -no-reboot \
         -L "$guest/usr/share/qemu" -L "$guest/usr/share/seabios" -kernel "$guest"/boot/vmlinuz-* -initrd "$guest/initrd" \
         -append "console=ttyS0 quiet panic=-1 mitigations=off init_on_alloc=0 norandmaps tsc=reliable -- $RIG/job" \
         -virtfs local,path=/,mount_tag=host,readonly=on,security_model=none,multidevs=remap \
